@@ -1,0 +1,119 @@
+"""The command line: flags to settings, and errors to messages. Nothing heavy is imported before it is needed."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from dfnc_nipype import __version__
+from dfnc_nipype.errors import ExecutionError, InputError
+from dfnc_nipype.settings import LEVELS, RUNNING, Settings, flag, suggest
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_OPTIONS = {option.name: option for option in fields(Settings) if option.metadata}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="dfnc-nipype",
+        usage=f"%(prog)s INPUT OUTPUT {{{','.join(LEVELS)}}} [options]",
+        description="Dynamic functional network connectivity, from fMRIPrep's output or region signals to brain states.",
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    parser.add_argument("input_dir", metavar="INPUT", help="fMRIPrep's output, or the folder of --timeseries")
+    parser.add_argument("output_dir", metavar="OUTPUT", help="where the results go")
+    parser.add_argument("level", choices=LEVELS, help="how far to go; group alone is the whole analysis")
+    parser.add_argument("--version", action="version", version=f"dfnc-nipype {__version__}")
+    sections: dict[str, Any] = {}
+    for name, option in _OPTIONS.items():
+        about, default = option.metadata, option.default
+        if about["section"] not in sections:
+            sections[about["section"]] = parser.add_argument_group(about["section"])
+        details: dict[str, Any] = {"dest": name, "help": about["help"]}
+        if isinstance(default, bool):
+            details["action"] = argparse.BooleanOptionalAction if default else "store_true"
+        else:
+            details |= {"metavar": about["metavar"]} | ({"nargs": "+", "action": "extend"} if default == () else {})
+            details["help"] += "" if default in (None, (), "") else f" (default: {default})"
+        sections[about["section"]].add_argument(flag(name), *about["aliases"], **details)
+    running = sections[RUNNING]
+    running.add_argument(
+        "--config-file",
+        metavar="FILE",
+        help="settings as YAML or JSON, such as an OUTPUT's logs/settings.json; flags override it",
+    )
+    running.add_argument(
+        "--dry-run", action="store_true", help="list the runs that would be analysed and left out; write nothing"
+    )
+    running.add_argument(
+        "--write-graph", action="store_true", help="also draw the workflow as logs/graph.svg, if Graphviz is installed"
+    )
+    running.add_argument("--verbose", "-v", action="store_true", help="show Nipype's log instead of the progress bar")
+    ignored = ("--notrack", "--skip-bids-validation", "--skip_bids_validator", "--stop-on-first-crash")
+    running.add_argument(
+        *ignored, action="store_true", dest="ignored", help="accepted for other apps' wrappers; always so"
+    )
+    return parser
+
+
+def make_settings(given: dict[str, Any], config_file: str | None) -> Settings:
+    """Flags override the settings file, which overrides a model's settings."""
+    values = (_read_config(config_file) if config_file else {}) | given
+    if values.get("model"):
+        from dfnc_nipype.io.model import inherited_settings
+
+        values = inherited_settings(values["model"], not values.get("timeseries")) | values
+    return Settings(**values)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if "--sbatch-args" in words[:-1]:  # its value starts with dashes
+        place = words.index("--sbatch-args")
+        words[place : place + 2] = ["=".join(words[place : place + 2])]
+    given = vars(build_parser().parse_args(words))
+    level, config_file = given.pop("level"), given.pop("config_file", None)
+    dry_run, write_graph, verbose, _ = (
+        given.pop(name, False) for name in ("dry_run", "write_graph", "verbose", "ignored")
+    )
+    # Set before NumPy loads. Jobs inherit them, and run in parallel instead.
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        settings = make_settings(given, config_file)
+        settings.check_level(level)
+        if dry_run:
+            from dfnc_nipype.preview import preview
+
+            preview(settings, level)
+        else:
+            from dfnc_nipype.execution import execute
+
+            execute(settings, level, write_graph, verbose)
+    except (InputError, ExecutionError, OSError) as error:
+        remedy = ". Put that right; the same command then carries on from what was finished." * isinstance(
+            error, OSError
+        )
+        print(f"dfnc-nipype: error: {error}{remedy}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("dfnc-nipype: interrupted. The same command carries on from what was finished.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _read_config(path: str) -> dict[str, Any]:
+    from dfnc_nipype.io.files import read_yaml
+
+    values = {}
+    for key, value in read_yaml(path).items():
+        if (name := str(key).lstrip("-").replace("-", "_")) not in _OPTIONS:
+            raise InputError(f"{path}: {key} is not a setting.{suggest(name, _OPTIONS)} See dfnc-nipype --help.")
+        values[name] = value
+    return values

@@ -1,0 +1,62 @@
+"""Evidence on which axis of a study's matrices is time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+_MAX_SLICES = 150
+
+
+def time_axis(matrices: Sequence[np.ndarray], hints: Sequence[int], min_volumes: int) -> int | None:
+    """0 if rows are volumes, 1 if columns are, and None if the evidence does not settle it.
+
+    ``hints`` are the axes that labels, or a known count of regions or volumes, point to.
+    """
+    shapes = np.array([matrix.shape for matrix in matrices])
+    # Regions correlate in a pattern that recurs from run to run; volumes do not.
+    recurrence = [_recurrence([matrix if axis == 0 else matrix.T for matrix in matrices]) for axis in (0, 1)]
+    recurring = [axis for axis in (0, 1) if recurrence[axis] > max(0.2, 3 * recurrence[1 - axis])]
+    if len(decisive := {*hints, *recurring}) > 0:
+        return decisive.pop() if len(decisive) == 1 else None
+
+    varies = [len(set(lengths)) > 1 for lengths in shapes.T]
+    if shapes[:, 1].max() < min_volumes <= shapes[:, 0].max() and not varies[1]:
+        return 0
+    smoothness = np.median([[_smoothness(matrix), _smoothness(matrix.T)] for matrix in matrices], axis=0)
+    smooth = [smoothness[axis] > max(0.2, 1.5 * smoothness[1 - axis]) for axis in (0, 1)]
+    if varies[1] and not varies[0]:
+        return 1 if smooth[1] else None
+    tall = np.median(shapes[:, 0] / shapes[:, 1]) >= 2
+    return 0 if not smooth[1] and (smooth[0] or tall or (varies[0] and not varies[1])) else None
+
+
+def _standard_columns(matrix: np.ndarray) -> np.ndarray:
+    """Columns of unit length, with the means of rows and columns removed and 0 for what is missing."""
+    known = np.isfinite(matrix)
+    values = np.where(known, matrix, 0.0)
+    for axis in (0, 1):
+        values -= known * values.sum(axis, keepdims=True) / np.maximum(known.sum(axis, keepdims=True), 1)
+    return values / np.maximum(np.linalg.norm(values, axis=0), 1e-30)
+
+
+def _smoothness(matrix: np.ndarray) -> float:
+    """The mean correlation between one row and the next."""
+    columns = _standard_columns(matrix)
+    return float((columns[1:] * columns[:-1]).sum(axis=0).mean())
+
+
+def _recurrence(matrices: Sequence[np.ndarray]) -> float:
+    """How alike the columns' correlations are in two halves of the runs, beyond their decay with lag."""
+    n = min(_MAX_SLICES, *(matrix.shape[1] for matrix in matrices))
+    if len(matrices) < 2 or n < 8:
+        return 0.0
+    first, second = np.triu_indices(n, 1)
+    lags = second - first - 1
+    patterns = []
+    for matrix in matrices:
+        columns = _standard_columns(matrix)[:, :n]
+        edges = (columns.T @ columns)[first, second]
+        patterns.append(edges - (np.bincount(lags, edges) / np.bincount(lags))[lags])
+    a, b = np.mean(patterns[::2], axis=0), np.mean(patterns[1::2], axis=0)
+    # Among few columns a likeness can arise by chance.
+    return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-30) - 3 / np.sqrt(len(a)))

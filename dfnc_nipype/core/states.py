@@ -1,0 +1,310 @@
+"""Two-step clustering of windows into states, and its refinement.
+
+``summarise_batch`` is step 1, ``fit_states`` steps 2 and 3 with the refinement's search, and
+``state_sums`` one run's share of the refinement's last pass. The workflow runs them as separate
+jobs; ``find_states`` runs them in one process. Windows weigh by the seconds that they stand for.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dfnc_nipype.core.agreement import order_sensitivity, split_half
+from dfnc_nipype.core.elbow import LOOK_AHEAD, find_elbow
+from dfnc_nipype.core.gram_kmeans import gram_kmeans, gram_matrix
+from dfnc_nipype.core.kmeans import cluster_means, cluster_sums, squared_distances
+from dfnc_nipype.core.search import Search
+from dfnc_nipype.core.sources import WindowSource, systematic_sample, thinned
+from dfnc_nipype.errors import InputError
+
+N_INIT = 5
+N_SEARCH_STARTS = 20
+_N_FINALISTS = 3
+_N_ELBOW_STARTS = 10
+_MAX_ELBOW_ROWS = 8192
+_MAX_ROWS = 32768
+_MAX_BYTES = 1.5e9
+_MAX_GRAM_WINDOWS = 3000
+_MAX_POOL_PASSES = 30
+
+# Centres of k clusters, given points, their weights, k and a seed.
+Clusterer = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """What to fit. ``step`` is the longest time between the windows that a refined fit looks at."""
+
+    n_states: int | None
+    max_states: int
+    max_order: int
+    refine: bool
+    seed: int
+    step: float
+    clusterer: Clusterer | None = None
+
+
+class Budget(NamedTuple):
+    """How a cohort is cut down to what the fit holds in memory."""
+
+    max_rows: int
+    sample_step: float  # seconds between sampled windows
+    batch_stride: int  # every so many batches give their centroids to the pool in memory
+    exhaustive: bool  # whether the sample holds every window
+
+
+class Summary(NamedTuple):
+    """What step 1 keeps of some batches."""
+
+    centroids: np.ndarray
+    orders: np.ndarray  # the k that gave each centroid
+    batches: np.ndarray  # the batch that gave it
+    sample: np.ndarray
+    weights: np.ndarray
+    people: np.ndarray  # whose each sampled window is
+
+
+@dataclass
+class States:
+    centres: np.ndarray
+    inertia_curve: np.ndarray  # at k = 1, 2, …; empty if none was drawn
+    checks: dict[str, Any] = field(default_factory=dict)
+
+
+def draw_batches(n_people: int, batch_size: int, seed: int) -> list[list[int]]:
+    """Disjoint batches of people, by a seeded shuffle. The last may be smaller."""
+    order = np.random.default_rng(seed).permutation(n_people).tolist()
+    return [order[first : first + batch_size] for first in range(0, n_people, batch_size)]
+
+
+def plan_budget(n_windows: int, seconds: float, n_edges: int, n_batches: int, max_order: int) -> Budget:
+    """The budget for a cohort whose kept windows stand for so many seconds."""
+    max_rows = min(_MAX_ROWS, int(_MAX_BYTES / (4 * n_edges)))
+    exhaustive = n_windows <= max_rows
+    n_centroids = n_batches * (max_order * (max_order + 1) // 2 - 1)
+    return Budget(max_rows, 0.0 if exhaustive else seconds / max_rows, ceil(n_centroids / max_rows), exhaustive)
+
+
+def summarise_batch(
+    runs: Iterable[tuple[int, WindowSource]], batch: int, options: Clustering, budget: Budget
+) -> Summary:
+    """Step 1 for one batch, given as (person, run): centroids for k = 2…L, and a sample of its windows."""
+    rng = np.random.default_rng([options.seed, batch])
+    step = min(options.step, budget.sample_step) if options.refine else 0.0
+    pieces = []
+    for person, run in runs:
+        windows, weight = thinned(run, step)
+        pieces.append((run.compute(windows), np.full(len(windows), weight), np.full(len(windows), person)))
+    points, weights, people = (_join(part) for part in zip(*pieces, strict=True))
+    del pieces
+
+    # A refined fit takes one start from the pool, so it has no use for centroids beyond its budget.
+    wanted = not options.refine or batch % budget.batch_stride == 0
+    orders = np.arange(2, min(options.max_order, len(points)) + 1 if wanted else 2)
+    centroids = np.concatenate([points[:0], *_batch_centroids(points, weights, orders, options, rng)])
+    rows = systematic_sample(weights, budget.sample_step, rng.random())
+    return Summary(
+        centroids,
+        np.repeat(orders, orders),
+        np.full(len(centroids), batch),
+        points[rows],
+        np.maximum(weights[rows], budget.sample_step),
+        people[rows],
+    )
+
+
+def join_summaries(summaries: Iterable[Summary]) -> Summary:
+    return Summary(*(_join(part) for part in zip(*summaries, strict=True)))
+
+
+def fit_states(
+    read: Callable[[str], Iterator[np.ndarray]],
+    options: Clustering,
+    budget: Budget,
+    n_threads: int = 1,
+    examine: bool = True,
+) -> States:
+    """Steps 2 and 3, and the refinement's search. ``read`` yields one field of ``Summary``, in pieces.
+
+    With ``examine``, the elbow is drawn even for a given K, and the states' stability is checked.
+    """
+    seed = options.seed
+    weights, people = _join(list(read("weights"))), _join(list(read("people")))
+    in_pool = [batches % budget.batch_stride == 0 for batches in read("batches")]
+    orders = _join([piece[rows] for piece, rows in zip(read("orders"), in_pool, strict=True)])
+
+    def load_pool() -> Search:
+        pieces = (piece[rows] for piece, rows in zip(read("centroids"), in_pool, strict=True))
+        return Search(stack_rows(pieces, len(orders)), np.ones(len(orders)), seed, n_threads)
+
+    def load_sample() -> Search:
+        return Search(stack_rows(read("sample"), len(weights)), weights, seed, n_threads)
+
+    # The pool and the sample are each as large as the budget allows, so only one is held at a time.
+    curve, checks = np.empty(0), {}
+    if options.n_states is None or examine:
+        curve = inertia_curve(load_sample() if options.refine else load_pool(), options.max_states, _N_ELBOW_STARTS)
+    k = options.n_states or find_elbow(curve).n_states
+    _require(k, len(weights), "windows", "Add runs")
+    if not options.refine:
+        _require(k, len(orders), "pooled centroids", "Raise --max-order, lower --batch-size")
+
+    centres = None
+    if len(orders) >= k:
+        pool = load_pool()
+        centres = _pool_centres(pool, k, options)
+        if examine:
+            checks["order"] = order_sensitivity(pool, orders, centres)
+        del pool
+        if not options.refine and budget.batch_stride > 1 and options.clusterer is None:
+            centres = _settle_on_whole_pool(read, centres)
+    if options.refine or examine:
+        sample = load_sample()
+        if options.refine:
+            centres = sample.best(k, N_SEARCH_STARTS, _N_FINALISTS, rival=centres).centres
+        if examine:
+            checks["split_half"] = split_half(sample, people, np.asarray(centres))
+    return States(np.asarray(centres), curve, checks)
+
+
+def conventional_states(
+    points: np.ndarray,
+    weights: np.ndarray,
+    people: np.ndarray,
+    options: Clustering,
+    n_threads: int,
+    examine: bool = True,
+) -> States:
+    """The baseline: the elbow sweep and k-means over all windows at once, in full dimension."""
+    search = Search(points, weights, options.seed, n_threads, reduce=False)
+    curve = np.empty(0)
+    if options.n_states is None:
+        curve = inertia_curve(search, options.max_states, N_INIT, max_rows=len(points))
+    k = options.n_states or find_elbow(curve).n_states
+    _require(k, len(points), "windows", "Add runs")
+    centres = search.best(k, N_INIT).centres
+    if not examine:
+        return States(centres, curve)
+    rows = slice(None, None, ceil(len(points) / _MAX_ELBOW_ROWS))
+    sample = Search(np.ascontiguousarray(points[rows]), weights[rows].copy(), options.seed, n_threads)
+    return States(centres, curve, {"split_half": split_half(sample, people[rows], centres)})
+
+
+def all_windows(runs: Iterable[tuple[int, WindowSource]], n_windows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every kept window of (person, run) pairs, at most ``n_windows``, with its weight and its person."""
+    weights, people = [], []
+
+    def blocks() -> Iterator[np.ndarray]:
+        for person, run in runs:
+            weights.append(np.full(len(run.kept), run.tr))
+            people.append(np.full(len(run.kept), person))
+            yield from run.blocks(run.kept)
+
+    return stack_rows(blocks(), n_windows), _join(weights), _join(people)
+
+
+def inertia_curve(search: Search, max_states: int, n_starts: int, max_rows: int = _MAX_ELBOW_ROWS) -> np.ndarray:
+    """Mean squared distance to the nearest centre, for k = 1, 2, … and a little past ``max_states``."""
+    if len(search.points) > max_rows:
+        rows = np.linspace(0, len(search.points) - 1, max_rows).astype(int)
+        search = Search(search.points[rows], search.weights[rows], search.seed, search.n_threads)
+    largest = min(max_states + LOOK_AHEAD, max(len(search.points) - 1, 1))
+    return np.array([search.best(k, n_starts).inertia for k in range(1, largest + 1)]) / search.weights.sum()
+
+
+def needs_last_pass(options: Clustering, budget: Budget) -> bool:
+    return options.refine and not budget.exhaustive
+
+
+def state_sums(runs: Iterable[WindowSource], centres: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """Some runs' share of one Lloyd pass: each state's weighted sum of windows, and its weight."""
+
+    def blocks() -> Iterator[tuple[np.ndarray, float]]:
+        for run in runs:
+            windows, weight = thinned(run, step)
+            yield from ((block, weight) for block in run.blocks(windows))
+
+    return _lloyd_sums(blocks(), centres)
+
+
+def find_states(
+    batches: Sequence[Callable[[], Iterable[tuple[int, WindowSource]]]],
+    options: Clustering,
+    budget: Budget,
+    n_threads: int = 1,
+    examine: bool = True,
+) -> States:
+    """All steps in one process. Each batch is a function that yields its (person, run) pairs anew."""
+    summaries = [summarise_batch(batch(), number, options, budget) for number, batch in enumerate(batches)]
+    states = fit_states(lambda name: (getattr(one, name) for one in summaries), options, budget, n_threads, examine)
+    if needs_last_pass(options, budget):
+        runs = (run for batch in batches for _, run in batch())
+        states.centres = cluster_means(*state_sums(runs, states.centres, options.step), states.centres)
+    return states
+
+
+def stack_rows(pieces: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
+    """Concatenate at most ``n_rows`` rows without holding all the pieces as well."""
+    result, filled = np.empty((0, 0), np.float32), 0
+    for piece in pieces:
+        if not filled:
+            result = np.empty((n_rows, piece.shape[1]), np.float32)
+        result[filled : filled + len(piece)] = piece
+        filled += len(piece)
+    return result[:filled]
+
+
+def _batch_centroids(
+    points: np.ndarray, weights: np.ndarray, orders: np.ndarray, options: Clustering, rng: np.random.Generator
+) -> list[np.ndarray]:
+    if not len(orders):
+        return []
+    seed = int(rng.integers(2**31))
+    if options.clusterer is not None:
+        return [options.clusterer(points, weights, int(k), seed) for k in orders]
+    if len(points) > min(_MAX_GRAM_WINDOWS, max(500, 3 * points.shape[1])):
+        search = Search(points, weights, seed)
+        return [search.best(k, N_INIT).centres for k in orders]
+    gram = gram_matrix(points)
+    labels = [gram_kmeans(gram, weights, k, N_INIT, rng) for k in orders]
+    members = np.concatenate([(one == np.arange(k)[:, None]) * weights for one, k in zip(labels, orders, strict=True)])
+    members[~members.any(axis=1)] = weights  # a cluster left empty, as among identical windows, takes the mean
+    return [(members / members.sum(axis=1, keepdims=True)).astype(np.float32) @ points]
+
+
+def _pool_centres(pool: Search, k: int, options: Clustering) -> np.ndarray:
+    if options.clusterer is not None:
+        return options.clusterer(pool.points, pool.weights, k, options.seed)
+    return pool.best(k, N_INIT if options.refine else N_SEARCH_STARTS, 1 if options.refine else _N_FINALISTS).centres
+
+
+def _settle_on_whole_pool(read: Callable[[str], Iterator[np.ndarray]], centres: np.ndarray) -> np.ndarray:
+    """Lloyd passes streamed over a pool that is too large to hold."""
+    for _ in range(_MAX_POOL_PASSES):
+        before = centres
+        centres = cluster_means(*_lloyd_sums(((piece, 1.0) for piece in read("centroids")), centres), centres)
+        if np.abs(centres - before).max() < 1e-4:
+            break
+    return centres
+
+
+def _lloyd_sums(blocks: Iterable[tuple[np.ndarray, float]], centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sums, sizes = np.zeros(centres.shape), np.zeros(len(centres))
+    for block, weight in blocks:
+        labels = squared_distances(block, centres).argmin(axis=1)
+        block_sums, block_sizes = cluster_sums(block, np.full(len(block), weight), labels, len(centres))
+        sums += block_sums
+        sizes += block_sizes
+    return sums, sizes
+
+
+def _require(k: int, n_points: int, points: str, remedy: str) -> None:
+    if n_points < k:
+        raise InputError(f"{k} states cannot be found among {n_points} {points}. {remedy}, or lower --n-states.")
+
+
+def _join(pieces: Sequence[np.ndarray]) -> np.ndarray:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

@@ -1,0 +1,82 @@
+"""Stationary surrogates of a run, and the statistics by which states are compared with theirs."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import fft, linalg
+
+from dfnc_nipype.core.kmeans import squared_distances
+from dfnc_nipype.core.sources import WindowSource, thinned
+
+_SPECTRUM_FLOOR = 0.01
+_LAG_SHARE = 0.25
+
+
+def phase_randomise(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Signals with the same spectra, correlations and censored rows, and no other structure in time."""
+    kept = ~np.isnan(signals[:, 0])
+    span = slice(kept.argmax(), len(kept) - kept[::-1].argmax())
+    values = signals[span] - signals[kept].mean(axis=0, dtype=np.float64)
+    gaps = ~kept[span]
+    spectrum = fft.rfft(_fill_gaps(values, gaps, rng) if gaps.any() else values, axis=0)
+    # One phase for all regions keeps their cross-spectra. The mean and the Nyquist term must stay real.
+    spectrum[1 : (len(values) + 1) // 2] *= np.exp(2j * np.pi * rng.random(((len(values) - 1) // 2, 1)))
+    result = np.full(signals.shape, np.nan)
+    shuffled = fft.irfft(spectrum, len(values), axis=0)[~gaps]
+    result[kept] = _recolour(shuffled, values[~gaps]) if gaps.any() else shuffled
+    return result
+
+
+def _fill_gaps(values: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw the censored volumes, given the others, from a Gaussian process with the run's spectrum and covariance.
+
+    Interpolation would make the surrogates smoother than the run, and their windows noisier.
+    """
+    n, missing = len(values), np.flatnonzero(gaps)
+    filled = np.where(gaps[:, None], 0, values)
+    power = (np.abs(fft.rfft(filled / np.linalg.norm(filled, axis=0), axis=0)) ** 2).mean(axis=1)
+    n_pairs = fft.irfft(np.abs(fft.rfft(~gaps * 1.0)) ** 2, n)
+    lags = np.minimum(np.arange(n), n - np.arange(n))
+    taper = np.exp(-0.5 * (3 * lags / (_LAG_SHARE * n)) ** 2)
+    autocovariance = taper * fft.irfft(power, n) / np.maximum(n_pairs, 0.1 * n_pairs[0])
+    precision = 1 / np.maximum(fft.rfft(autocovariance / autocovariance[0]).real, _SPECTRUM_FLOOR)
+
+    factor = linalg.cholesky(fft.irfft(precision, n)[missing[:, None] - missing])
+    pull = fft.irfft(precision[:, None] * fft.rfft(filled, axis=0), n, axis=0)[missing]
+    noise = rng.standard_normal((len(missing), n)) @ filled / np.sqrt(n - len(missing))
+    filled[missing] = linalg.solve_triangular(factor, noise - linalg.solve_triangular(factor, pull, trans="T"))
+    return filled
+
+
+def _recolour(values: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The matrix nearest to ``values`` that has the covariance of ``target``."""
+    scale = np.linalg.norm(target, axis=0)
+    variances, directions = np.linalg.eigh(target.T @ target / np.outer(scale, scale))
+    real = variances > 1e-10 * variances[-1]
+    colouring = directions[:, real] * np.sqrt(variances[real])
+    left, _, right = np.linalg.svd((values - values.mean(axis=0)) / scale @ colouring, full_matrices=False)
+    return left @ right @ colouring.T * scale
+
+
+def state_evidence(runs: Iterable[WindowSource], centres: np.ndarray, step: float) -> dict[str, float]:
+    """How much the states account for, in windows ``step`` seconds apart. The first is the primary statistic."""
+    totals, grand_sum = np.zeros(5), np.zeros(centres.shape[1])
+    for run in runs:
+        windows, weight = thinned(run, step)
+        if not len(windows):
+            continue
+        points = run.compute(windows)
+        squares = squared_distances(points, centres)
+        labels = squares.argmin(axis=1)
+        mean = points.mean(axis=0, dtype=np.float64)
+        offset = mean - np.bincount(labels, minlength=len(centres)) @ centres / len(labels)
+        spread, residual = squared_distances(points, mean[None]).sum(), squares.min(axis=1).sum()
+        totals += weight * np.array(
+            [len(labels), spread, residual, len(labels) * offset @ offset, len(labels) * mean @ mean]
+        )
+        grand_sum += weight * len(labels) * mean
+    seconds, spread, residual, offsets, means = totals.tolist()
+    return {
+        "variance_explained": 1 - residual / (spread + means - float(grand_sum @ grand_sum) / seconds),
+        "within_run_variance_explained": 1 - (residual - offsets) / spread if spread else np.nan,
+    }

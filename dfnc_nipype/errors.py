@@ -1,0 +1,9 @@
+"""The errors that users are meant to read."""
+
+
+class InputError(ValueError):
+    """A fault in the input or the settings. The message names the cause and the way out."""
+
+
+class ExecutionError(RuntimeError):
+    """Work that was started did not finish, for a reason other than the input."""

@@ -1,0 +1,1 @@
+"""Estimators for use from Python, over the same code as the workflow."""

@@ -1,0 +1,188 @@
+"""Two-step clustering as a scikit-learn estimator."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClusterMixin, clone
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from threadpoolctl import threadpool_limits
+
+from dfnc_nipype.core import states as core
+from dfnc_nipype.core.elbow import find_elbow
+from dfnc_nipype.core.kmeans import squared_distances
+from dfnc_nipype.core.sources import ReadyWindows
+from dfnc_nipype.errors import InputError
+
+_PROBED_RUNS = 8
+
+
+class TwoStepKMeans(ClusterMixin, BaseEstimator):
+    """Recurring states of connectivity, by the two-step clustering of Sendi et al. (2022).
+
+    Parameters
+    ----------
+    n_states : int or "auto"
+        "auto" takes the elbow, from 2 to ``max_states``.
+    max_order, batch_size : int
+        The paper's L and m: step 1 clusters each batch of m people for k = 2…L.
+    refine : bool
+        Refine the two-step states on the windows themselves. False is the paper's method.
+    clusterer : estimator, optional
+        Replaces k-means in steps 1 and 3. It needs ``n_clusters`` and ``cluster_centers_``.
+        The elbow and the refinement remain k-means; pass ``refine=False`` to keep its states.
+    step : float
+        A refined fit of a large cohort may look at windows this far apart, in the units of ``tr``.
+        The command uses a sixteenth of the window. The default skips none.
+    n_jobs : int
+        Threads for step 2. They do not change the result.
+
+    Attributes
+    ----------
+    cluster_centers_ : array, states × edges
+        The most visited state first.
+    n_states_ : int
+    inertia_ : float
+        Summed squared distance of all windows to their states.
+    labels_ : array
+        Each window's state from 0, run after run; -1 for a dropped window.
+    inertia_curve_ : array
+        Mean squared distance for k = 1, 2, …, from which ``clear_elbow_`` is judged.
+    checks_ : dict
+        ``order``: agreement with the states of each smaller L. ``split_half``: between halves of the people.
+    """
+
+    def __init__(
+        self,
+        n_states: int | str = "auto",
+        *,
+        max_states: int = 10,
+        max_order: int = 6,
+        batch_size: int = 1,
+        refine: bool = True,
+        clusterer: Any = None,
+        step: float = 0.0,
+        n_jobs: int = 1,
+        random_state: Any = None,
+    ) -> None:
+        self.n_states = n_states
+        self.max_states = max_states
+        self.max_order = max_order
+        self.batch_size = batch_size
+        self.refine = refine
+        self.clusterer = clusterer
+        self.step = step
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, runs: Any, y: None = None, groups: ArrayLike | None = None, tr: ArrayLike = 1.0) -> "TwoStepKMeans":
+        """Find the states of ``runs``, a sequence of windows × edges arrays.
+
+        Only ``len`` and indexing are used, a few times for each run, so the sequence may load them
+        on demand. ``groups`` gives each run's person, and ``tr`` its seconds between windows.
+        """
+        options = self._options()
+        cohort = _Cohort(runs, groups, tr)
+        batches = [
+            partial(cohort.of_people, batch)
+            for batch in core.draw_batches(len(cohort.people), self.batch_size, options.seed)
+        ]
+        budget = core.plan_budget(*cohort.size(), cohort.n_edges, len(batches), self.max_order)
+        with threadpool_limits(1):
+            states = core.find_states(batches, options, budget, self.n_jobs)
+
+        labels, seconds, self.inertia_ = [], np.zeros(len(states.centres)), 0.0
+        for run in map(cohort.run, range(len(cohort.trs))):
+            squares = squared_distances(run.compute(run.kept), states.centres)
+            labels.append(np.full(run.n_windows, -1, np.int32))
+            labels[-1][run.kept] = squares.argmin(axis=1)
+            seconds += run.tr * np.bincount(labels[-1][run.kept], minlength=len(seconds))
+            self.inertia_ += float(squares.min(axis=1).sum())
+        order = np.argsort(-seconds, kind="stable")
+        self.cluster_centers_, self.n_states_, self.n_features_in_ = states.centres[order], len(order), cohort.n_edges
+        self.labels_ = np.append(np.argsort(order), -1).astype(np.int32)[np.concatenate(labels)]
+        self.inertia_curve_, self.clear_elbow_ = states.inertia_curve, find_elbow(states.inertia_curve).clear
+        halves = {name: np.array(values)[order] for name, values in states.checks["split_half"].items()}
+        self.checks_ = {"order": states.checks.get("order", []), "split_half": halves}
+        return self
+
+    def transform(self, windows: ArrayLike) -> np.ndarray:
+        """Windows × states: Euclidean distances, NaN for a dropped window."""
+        check_is_fitted(self)
+        run = ReadyWindows(windows)
+        if run.n_edges != self.n_features_in_:
+            raise InputError(f"The windows have {run.n_edges} edges, and the states {self.n_features_in_}.")
+        return np.sqrt(squared_distances(np.asarray(windows), self.cluster_centers_))
+
+    def predict(self, windows: ArrayLike) -> np.ndarray:
+        """Each window's nearest state, from 0; -1 for a dropped window."""
+        distances = self.transform(windows)
+        return np.where(np.isnan(distances[:, 0]), -1, distances.argmin(axis=1))
+
+    def _options(self) -> core.Clustering:
+        lowest = {"max_states": 2, "max_order": 2, "batch_size": 1, "n_jobs": 1} | (
+            {} if self.n_states == "auto" else {"n_states": 2}
+        )
+        for name, low in lowest.items():
+            if not isinstance(value := getattr(self, name), Integral) or int(value) < low:
+                raise InputError(f"{name} must be a whole number of {low} or more, not {value!r}.")
+        if self.clusterer is not None and "n_clusters" not in self.clusterer.get_params():
+            raise InputError(f"{self.clusterer!r} has no n_clusters, so it cannot cluster at each order.")
+        seed = (
+            self.random_state
+            if isinstance(self.random_state, Integral)
+            else check_random_state(self.random_state).randint(2**31)
+        )
+        n_states = None if self.n_states == "auto" else int(self.n_states)
+        clusterer = None if self.clusterer is None else self._cluster
+        return core.Clustering(n_states, self.max_states, self.max_order, self.refine, int(seed), self.step, clusterer)
+
+    def _cluster(self, points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> np.ndarray:
+        model = clone(self.clusterer).set_params(n_clusters=k)
+        if model.get_params().get("random_state", 0) is None:
+            model.set_params(random_state=seed)
+        weighted = np.ptp(weights) > 0 and has_fit_parameter(model, "sample_weight")
+        if not hasattr(model.fit(points, **({"sample_weight": weights} if weighted else {})), "cluster_centers_"):
+            raise InputError(f"{self.clusterer!r} gives no cluster_centers_, so it has no centroids to pool.")
+        return np.asarray(model.cluster_centers_, np.float32)
+
+
+class _Cohort:
+    """Runs that are read one at a time, and whose they are."""
+
+    def __init__(self, runs: Any, groups: ArrayLike | None, tr: ArrayLike) -> None:
+        if not (hasattr(runs, "__len__") and hasattr(runs, "__getitem__")) or not len(runs):
+            raise InputError(
+                "runs must be a sequence of arrays that is not empty. It is read more than once, so a generator will not do."
+            )
+        self._runs = [runs] if getattr(runs, "ndim", None) == 2 else runs
+        self.trs = np.broadcast_to(np.asarray(tr, float), len(self._runs))
+        owners = np.arange(len(self.trs)) if groups is None else np.asarray(groups)
+        if owners.shape != self.trs.shape or not (self.trs > 0).all():
+            raise InputError(
+                f"groups must name the person of each of the {len(self.trs)} runs, and tr must be positive."
+            )
+        by_person: dict[Any, list[int]] = {}
+        for index, owner in enumerate(owners.tolist()):
+            by_person.setdefault(owner, []).append(index)
+        self.people = list(by_person.values())
+        self.n_edges = ReadyWindows(self._runs[0]).n_edges
+
+    def run(self, index: int) -> ReadyWindows:
+        run = ReadyWindows(self._runs[index], float(self.trs[index]))
+        if run.n_edges != self.n_edges:
+            raise InputError(f"Run {index} has {run.n_edges} edges, and the first has {self.n_edges}.")
+        return run
+
+    def of_people(self, people: Sequence[int]) -> Iterator[tuple[int, ReadyWindows]]:
+        return ((person, self.run(index)) for person in people for index in self.people[person])
+
+    def size(self) -> tuple[int, float]:
+        """Kept windows and their seconds, judged from a few runs, as counting would load them all."""
+        probes = np.unique(np.linspace(0, len(self.trs) - 1, _PROBED_RUNS).astype(int))
+        n_windows = np.mean([len(self.run(int(index)).kept) for index in probes])
+        return round(n_windows * len(self.trs)), float(n_windows * self.trs.sum())

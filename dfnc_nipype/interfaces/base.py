@@ -1,0 +1,116 @@
+"""What all interfaces share: settings, one thread for BLAS, and jobs."""
+
+import os
+from collections.abc import Sequence
+from math import ceil
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
+from nipype.interfaces.base import BaseInterfaceInputSpec, File, SimpleInterface, TraitedSpec, traits
+from nipype.utils.ram_estimator import RamEstimator
+from threadpoolctl import threadpool_limits
+
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.io.derivatives import work_folder
+from dfnc_nipype.io.files import read_json, write_json
+from dfnc_nipype.io.receipts import Receipt
+from dfnc_nipype.settings import Settings
+
+Item = TypeVar("Item")
+IMPORTS_GB = 0.4
+MAX_JOBS_PER_STAGE = 96
+
+
+class StageInputSpec(BaseInterfaceInputSpec):
+    settings = traits.Instance(Settings, mandatory=True)
+    num_threads = traits.Int(1, usedefault=True, nohash=True)
+
+
+class JobInputSpec(StageInputSpec):
+    job_file = File(exists=True, mandatory=True)
+
+
+class GatherInputSpec(JobInputSpec):
+    result_files = traits.List(File(exists=True), usedefault=True, desc="from the fan-out before")
+
+
+class ResultOutputSpec(TraitedSpec):
+    result_file = File(exists=True)
+
+
+class PlanOutputSpec(TraitedSpec):
+    job_files = traits.List(File(exists=True), desc="one for each batch")
+    job_file = File(exists=True, desc="for the node that gathers their results")
+
+
+class Stage(SimpleInterface):
+    """An interface whose ``_work`` returns its outputs.
+
+    Ingestion always runs and rewrites its file, so Nipype starts every later node again. Whether
+    there is anything to compute is then decided by receipts, which see more than Nipype's cache.
+    """
+
+    input_spec: Any = JobInputSpec
+    output_spec: Any = ResultOutputSpec
+    activity = ""  # for the progress bar
+
+    def _run_interface(self, runtime: Any) -> Any:
+        self._folder = runtime.cwd
+        # Parallel work is split by task, never within BLAS, so that results do not depend on the threads.
+        with threadpool_limits(1):
+            self._results.update(self._work(self.inputs.settings))
+        return runtime
+
+    def _work(self, settings: Settings) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _job(self) -> dict[str, Any]:
+        return read_json(self.inputs.job_file)
+
+    def _gathered(self) -> list[Any]:
+        return [read_json(path) for path in self.inputs.result_files or []]
+
+    def _save(self, name: str, content: Any) -> str:
+        return write_json(os.path.join(self._folder, f"{name}.json"), content, indent=None)
+
+    def _result(self, content: Any) -> dict[str, Any]:
+        return {"result_file": self._save("result", content)}
+
+    def _save_jobs(self, name: str, jobs: Sequence[dict[str, Any]]) -> list[str]:
+        return [self._save(f"{name}-{number}", job | {"number": number}) for number, job in enumerate(jobs)]
+
+    def _cache(self, name: str) -> Receipt:
+        return Receipt(work_folder(self.inputs.settings), name)
+
+
+class JobMemory(RamEstimator):
+    """Gives a node the memory that its job file asks for."""
+
+    def __init__(self, default_gb: float) -> None:
+        super().__init__()
+        self._default_gb = default_gb
+
+    def __call__(self, inputs: Any) -> tuple[float, str]:
+        jobs = inputs.job_file if isinstance(inputs.job_file, list) else [inputs.job_file]
+        return read_json(jobs[0]).get("mem_gb", self._default_gb), "from the job file"
+
+
+def memory_for(n_bytes: float, what: str, remedy: str, settings: Settings) -> float:
+    """Gigabytes for a job that holds so many bytes. A job that cannot fit is refused before it starts."""
+    needed = IMPORTS_GB + n_bytes / 2**30
+    if settings.mem and needed > settings.mem / 1024:
+        raise InputError(
+            f"{what} needs about {needed:.1f} GB of memory, and {settings.mem / 1024:.1f} GB are allowed (--mem). {remedy}"
+        )
+    return round(needed, 2)
+
+
+def split_work(items: Sequence[Item], seconds: Sequence[float], at_least: float = 2) -> list[list[Item]]:
+    """Consecutive batches of about half a second or more, and not too many for a cluster's queue."""
+    n_batches = min(max(min(ceil(sum(seconds) / 0.5), MAX_JOBS_PER_STAGE), ceil(at_least), 2), len(items))
+    middles = (np.cumsum(seconds) - np.divide(seconds, 2)) / max(sum(seconds), 1e-30)
+    batches: list[list[Item]] = [[] for _ in range(n_batches)]
+    for item, middle in zip(items, middles, strict=True):
+        batches[min(int(middle * n_batches), n_batches - 1)].append(item)
+    return [batch for batch in batches if batch] or [[]]

@@ -1,0 +1,86 @@
+"""Each run's cleaned region signals."""
+
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from nipype.interfaces.base import File, traits
+
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.interfaces.base import PlanOutputSpec, Stage, memory_for, split_work
+from dfnc_nipype.interfaces.regions import StudyInputSpec
+from dfnc_nipype.io.atlases import load_template
+from dfnc_nipype.io.cohort import match_nodes
+from dfnc_nipype.io.files import read_json
+from dfnc_nipype.io.images import Series
+from dfnc_nipype.io.receipts import signature
+from dfnc_nipype.io.runs import Run, Study
+from dfnc_nipype.io.signals import SignalWriter
+from dfnc_nipype.settings import Settings
+
+
+class _PlanSignalsInputSpec(StudyInputSpec):
+    regions_file = File(exists=True, desc="the study's regions")
+    result_files = traits.List(File(exists=True), usedefault=True, desc="each person's regions")
+
+
+class PlanSignals(Stage):
+    """Batch the runs."""
+
+    input_spec = _PlanSignalsInputSpec
+    output_spec = PlanOutputSpec
+    activity = "Batching runs"
+
+    def _work(self, settings: Settings) -> dict[str, Any]:
+        study = Study.from_json(read_json(self.inputs.study_file))
+        if settings.nodes and study.layout.get("names"):
+            match_nodes(settings.nodes, study.layout["names"], study.layout["named"])
+        own = {person["name"].removeprefix("sub-"): person for result in self._gathered() for person in result}
+        for run in study.runs:
+            run.problem = run.problem or own.get(run.participant, {}).get("problem")
+        shared = {"space": study.space, "layout": study.layout, "regions_file": self.inputs.regions_file or None}
+        rate = 1e8 if settings.timeseries else 2e8 if settings.uses_atlas else 1e7  # bytes a second
+        seconds = [0.002 + (signature(run.source) or [0])[0] / rate for run in study.runs]
+        memory = self._memory(study, settings)
+        jobs = [
+            shared
+            | {
+                "runs": [vars(run) for run in runs],
+                "own_regions": {run.participant: own.get(run.participant, {}).get("image") for run in runs},
+                "mem_gb": memory,
+            }
+            for runs in split_work(study.runs, seconds)
+        ]
+        return {
+            "job_files": self._save_jobs("signals", jobs),
+            "job_file": self._save("plan", shared | {"mem_gb": 0.5 + 2e-5 * len(seconds)}),
+        }
+
+    def _memory(self, study: Study, settings: Settings) -> float:
+        if settings.timeseries:
+            return memory_for(0, "Cleaning", "Allow more.", settings)
+        n_bytes = 1.5e9 * any(run.from_template for run in study.runs)  # fMRIPrep's warps are at 1 mm
+        if settings.uses_atlas:
+            return memory_for(n_bytes + 1e8, "Extraction", "Allow more.", settings)
+        template = load_template(str(settings.template), study.space, settings.atlas_labels)[1]
+        for run in sorted(study.runs, key=lambda run: signature(run.source) or [0])[-3:]:
+            with suppress(InputError):
+                series = Series(run.source)
+                own = 4 * series.mask(run.mask).sum() * (
+                    series.n_volumes + 3 * len(template)
+                ) + 12 * series.grid.size * len(template)
+                n_bytes = max(n_bytes, own + 32 * series.n_volumes**2)
+        return memory_for(n_bytes + template.nbytes, "ICA", "Use runs of a coarser resolution.", settings)
+
+
+class ExtractSignals(Stage):
+    """Extract, clean and write a batch of runs. A run that cannot be used is reported, not raised."""
+
+    activity = "Extracting signals"
+
+    def _work(self, settings: Settings) -> dict[str, Any]:
+        job, records = self._job(), []
+        writer = lru_cache(maxsize=1)(lambda regions: SignalWriter(settings, job["space"], job["layout"], regions))
+        for run in (Run(**run) for run in job["runs"]):
+            records.append(writer(job["regions_file"] or job["own_regions"][run.participant]).obtain(run))
+        return self._result(records)

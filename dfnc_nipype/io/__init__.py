@@ -1,0 +1,1 @@
+"""Finding runs, reading images, tables and atlases, and writing derivatives."""

@@ -1,0 +1,213 @@
+"""The cohort: the runs and the regions that go into the states, and what was left out and why."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from dfnc_nipype.core.coverage import settle_coverage
+from dfnc_nipype.core.sources import CentredWindows, WindowSource
+from dfnc_nipype.core.states import draw_batches
+from dfnc_nipype.core.surrogates import phase_randomise
+from dfnc_nipype.core.windows import MIN_WEIGHT_KEPT, RunWindows, usable_windows
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.io.atlases import load_template
+from dfnc_nipype.io.files import blame
+from dfnc_nipype.io.label_tables import read_nodes, unique_names
+from dfnc_nipype.io.model import describe_model, model_columns
+from dfnc_nipype.io.regions import read_regions, regions_sidecar
+from dfnc_nipype.io.signals import read_signals
+from dfnc_nipype.io.study import nothing_usable
+from dfnc_nipype.settings import Settings
+
+Record = dict[str, Any]
+
+
+def assemble_cohort(
+    records: list[Record], space: str, layout: dict[str, Any], regions_file: str | None, settings: Settings
+) -> dict[str, Any]:
+    """Settle the runs and regions, from the records that ``SignalWriter`` returned."""
+    nodes, named, lost_labels, warnings = _nodes(space, layout, regions_file, settings)
+    names = [node["name"] for node in nodes]
+    for record in _usable(records):
+        _count_windows(record, settings)
+    candidates = _usable(records)
+    coverage, missing = (
+        np.ones((len(candidates), len(nodes)), np.float32),
+        np.zeros((len(candidates), len(nodes)), bool),
+    )
+    for row, record in enumerate(candidates):
+        lacking = record.pop("lacking")
+        coverage[row, list(map(int, lacking))] = list(lacking.values())
+        missing[row, record["missing"]] = True
+    if settings.model:
+        columns = model_columns(settings.model, names, named)
+    else:
+        columns = np.flatnonzero(settle_coverage(missing)[1]).tolist()
+    if len(columns) < 2:
+        raise InputError(
+            f"{candidates[0]['source']}: only {len(columns)} regions have a signal in most runs. Check the atlas, or lower --min-coverage."
+        )
+    cause = (
+        "constant or missing"
+        if settings.timeseries
+        else "constant, or outside the mask (coverage under --min-coverage)"
+    )
+    for record, lost in zip(candidates, missing[:, columns], strict=True):
+        if lost.any():
+            record["problem"] = (
+                f"{record['source']}: {lost.sum()} of the study's regions, such as {names[columns[lost.argmax()]]}, are {cause} in this run."
+            )
+    runs = _usable(records)
+    people = {
+        person: number for number, person in enumerate(dict.fromkeys(run["columns"]["participant_id"] for run in runs))
+    }
+    for number, run in enumerate(runs):
+        run |= {"person": people[run["columns"]["participant_id"]], "number": number}
+
+    def shorten(text: str) -> str:
+        return text.replace(os.path.join(settings.input_dir, ""), "") if settings.input_dir else text
+
+    excluded = [
+        record["columns"] | {"source": shorten(record["source"]), "reason": shorten(record["problem"])}
+        for record in records if "problem" in record
+    ]  # fmt: skip
+    excluded += [
+        {"region": label["name"], "reason": label["outcome"].removeprefix("left out: ")} for label in lost_labels
+    ]
+    table = []
+    for column, name in enumerate(names):
+        n_missing, kept = int(missing[:, column].sum()), column in columns
+        shares = {
+            "coverage": round(float(coverage[:, column].mean()), 4),
+            "min_coverage": round(float(coverage[:, column].min()), 4),
+        }
+        table.append({"name": name, **shares, "n_runs_missing": n_missing, "kept": kept})
+        if not kept:
+            excluded.append(
+                {
+                    "region": name,
+                    "reason": "not in the model"
+                    if settings.model
+                    else f"{cause} in {n_missing} of {len(candidates)} runs",
+                }
+            )
+    table += [{"name": label["name"], "coverage": label["coverage"], "kept": False} for label in lost_labels]
+    counts = Counter(warning for run in runs for warning in run.pop("warnings"))
+    relative = regions_file and os.path.relpath(regions_file, settings.output_dir)
+    model = describe_model(settings, relative, [names[column] for column in columns], named)
+    model["filters"] = sorted({tuple(run.pop("filter")) for run in runs})
+    return {
+        "runs": runs,
+        "columns": columns,
+        "nodes": [nodes[column] | {"index": place} for place, column in enumerate(columns, 1)],
+        "excluded": excluded,
+        "coverage": table,
+        "warnings": warnings
+        + [f"In {count} of {len(runs)} runs: {warning}" for warning, count in counts.most_common(5)],
+        "model": model
+        | {
+            "n_input_regions": len(nodes),
+            "input_columns": columns,
+            "space": space,
+            "time_axis": layout.get("time_axis"),
+        },
+    }
+
+
+def batches_of(runs: list[Record], settings: Settings) -> list[list[Record]]:
+    """Step 1's batches. A person's runs stay together."""
+    people = [list(own) for _, own in groupby(runs, key=lambda run: run["person"])]
+    batches = draw_batches(len(people), settings.batch_size, settings.random_seed)
+    return [[run for person in batch for run in people[person]] for batch in batches]
+
+
+def windows_of(signals: np.ndarray, tr: float, settings: Settings) -> WindowSource:
+    windows = RunWindows(signals, tr, settings.window, settings.taper_sigma)
+    return CentredWindows(windows) if settings.remove_run_mean else windows
+
+
+def load_windows(
+    runs: list[Record], columns: list[int], settings: Settings, surrogate: int = 0
+) -> Iterator[tuple[int, WindowSource]]:
+    """Each run's person and windows, one run at a time. Surrogate cohorts count from 1."""
+    for run in runs:
+        signals = read_signals(settings.output_dir, run, columns)
+        if surrogate:
+            signals = phase_randomise(signals, np.random.default_rng([settings.random_seed, surrogate, run["number"]]))
+        yield run["person"], windows_of(signals, run["tr"], settings)
+
+
+def _usable(records: list[Record]) -> list[Record]:
+    if usable := [record for record in records if "problem" not in record]:
+        return usable
+    raise nothing_usable([record["problem"] for record in records])
+
+
+def _count_windows(record: Record, settings: Settings) -> None:
+    observed = np.ones(record["n_volumes"], bool)
+    observed[record.pop("censored")] = False
+    record["n_censored"] = int((~observed).sum())
+    try:
+        with blame(record["source"]):
+            record["n_windows"] = int(
+                usable_windows(observed, record["tr"], settings.window, settings.taper_sigma).sum()
+            )
+            if not record["n_windows"]:
+                raise InputError(
+                    f"no window keeps {MIN_WEIGHT_KEPT:.0%} of its weight, with {record['n_censored']} of "
+                    f"{len(observed)} volumes censored. Raise --fd-thresh."
+                )
+    except InputError as error:
+        record["problem"] = str(error)
+
+
+def _nodes(
+    space: str, layout: dict[str, Any], regions_file: str | None, settings: Settings
+) -> tuple[list[Record], bool, list[Record], list[str]]:
+    """All regions of the signals; whether their names mean something; the labels that made no region; warnings."""
+    lost: list[Record] = []
+    warnings: list[str] = []
+    if regions_file:
+        regions = read_regions(regions_file)
+        nodes = regions.table.drop(columns=["outcome", "volume", "parent_index"]).to_dict("records")
+        lost = regions.label_table.query("n_regions == 0").to_dict("records")
+        warnings = regions_sidecar(regions_file)["Warnings"]
+        if len(lost) > len(regions.label_table) / 3:
+            warnings.append(
+                f"{len(lost)} of the atlas's {len(regions.label_table)} labels were left out. Check that it is in the runs' space."
+            )
+    elif settings.timeseries:
+        numbers = range(1, len(layout["names"]) + 1)
+        nodes = [{"name": name} for name in unique_names(layout["names"], numbers)]
+    else:
+        nodes = load_template(str(settings.template), space, settings.atlas_labels)[2]
+    named = layout.get("named", True)
+    if settings.nodes and nodes:
+        given = match_nodes(settings.nodes, [node["name"] for node in nodes], named)
+        nodes = [node | own for node, own in zip(nodes, given, strict=True)]
+        named = named or all("name" in own for own in given)
+    names = unique_names((node["name"] for node in nodes), range(1, len(nodes) + 1))
+    return (
+        [{"index": 0} | node | {"name": name} for node, name in zip(nodes, names, strict=True)],
+        named,
+        lost,
+        warnings,
+    )
+
+
+def match_nodes(path: str, names: list[str], named: bool) -> list[Record]:
+    """The rows of --nodes in the regions' order: by name where both have names, else by position."""
+    rows = read_nodes(path)
+    by_name = {row["name"].casefold(): row for row in rows if "name" in row}
+    known = [name.casefold() in by_name for name in names]
+    if all(known):
+        return [by_name[name.casefold()] | {"name": name} for name in names]
+    if named and any(known):
+        raise InputError(f"{path}: has no row for the region {names[known.index(False)]}. Add it, or correct its name.")
+    if len(rows) != len(names):
+        raise InputError(f"{path}: has {len(rows)} rows for {len(names)} regions. Give a row for each, in their order.")
+    return rows

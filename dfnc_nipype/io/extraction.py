@@ -1,0 +1,166 @@
+"""One run's raw region signals: means of an image, ICA time courses, or a file of ready signals."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dfnc_nipype.core.cleaning import Cleaning
+from dfnc_nipype.core.ica import constrained_ica
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.io.confounds import plan_cleaning, read_motion
+from dfnc_nipype.io.files import blame
+from dfnc_nipype.io.grids import Grid
+from dfnc_nipype.io.images import MAX_VOLUMES, Series, maps_image
+from dfnc_nipype.io.matrices import read_matrix
+from dfnc_nipype.io.runs import Run
+from dfnc_nipype.settings import Settings
+
+
+@dataclass
+class Extraction:
+    signals: np.ndarray  # volumes × regions; censored rows mean nothing
+    coverage: np.ndarray
+    cleaning: Cleaning
+    displacement: np.ndarray | None
+    warnings: list[str] = field(default_factory=list)
+    maps: Any = None  # ICA's, as an image
+
+
+def extract_means(run: Run, grid: Grid, labels: np.ndarray, settings: Settings) -> Extraction:
+    """The mean of each region within the run's mask. ``labels`` numbers the regions from 1, on ``grid``."""
+    series = Series(run.source)
+    cleaning, displacement = plan_cleaning(run, series.n_volumes, settings)
+    inside, n_regions = np.flatnonzero(series.mask(run.mask)), int(labels.max())
+    with blame(run.source):
+        own = np.append(labels, 0)[grid.voxels_of(series.grid, inside, run.from_template)]
+        order = np.argsort(own, kind="stable")[(own == 0).sum() :]
+        voxels, regions = inside[order], own[order] - 1
+        means, varies, finite = _stream_means(series, voxels, regions, n_regions, cleaning.kept)
+        warnings = _header_warnings(series, run)
+        if not finite.all():  # rare enough to be worth a second reading
+            voxels, regions = voxels[finite], regions[finite]
+            means, varies, _ = _stream_means(series, voxels, regions, n_regions, cleaning.kept)
+            warnings.append("Voxels with NaN or infinite values were left out of their regions.")
+        live = np.zeros(series.grid.size + 1, bool)
+        live[voxels[varies]] = True
+        shared = np.flatnonzero(labels)
+        seen = live[series.grid.voxels_of(grid, shared, run.to_template)]
+    coverage = np.bincount(labels[shared], seen)[1:] / np.maximum(np.bincount(labels[shared])[1:], 1)
+    return Extraction(means, coverage, cleaning, displacement, warnings)
+
+
+def extract_components(run: Run, grid: Grid, template: np.ndarray, names: list[str], settings: Settings) -> Extraction:
+    """Time courses and maps by ICA, constrained by a template on ``grid``."""
+    series = Series(run.source)
+    cleaning, displacement = plan_cleaning(run, series.n_volumes, settings)
+    voxels = np.flatnonzero(series.mask(run.mask))
+    data, finite = np.empty((cleaning.kept.sum(), len(voxels)), np.float32), np.ones(len(voxels), bool)
+    with blame(run.source):
+        for row, volume in enumerate(series.volumes(cleaning.kept, voxels, settings.smoothing_mm)):
+            data[row] = volume
+            finite &= np.isfinite(volume)
+        if not finite.all():
+            data, voxels = data[:, finite], voxels[finite]
+        if len(voxels) <= len(template):
+            raise InputError(f"Only {len(voxels)} voxels of the mask have finite values. Check the image.")
+        courses, maps = constrained_ica(data, grid.interpolate(template, series.grid, voxels, run.from_template))
+    del data
+    signals, whole_maps = np.zeros((series.n_volumes, len(maps))), np.zeros((len(maps), series.grid.size), np.float32)
+    signals[cleaning.kept], whole_maps[:, voxels] = courses, maps
+    image = maps_image(series.grid, whole_maps, names)
+    return Extraction(signals, np.ones(len(maps)), cleaning, displacement, _header_warnings(series, run), image)
+
+
+def extract_ready(run: Run, layout: dict[str, Any], settings: Settings) -> Extraction:
+    """Ready signals, in the study's order of regions and with a row for every volume."""
+    matrix, axis = read_matrix(run.source, settings.mat_variable), layout["time_axis"]
+    if matrix.time_axis is not None and settings.time_axis == "auto":
+        axis = matrix.time_axis
+    values = _align(matrix.values.T if axis else matrix.values, matrix.names[1 - axis], layout, run)
+    if len(values) > MAX_VOLUMES:
+        raise InputError(
+            f"{run.source}: {len(values):,} volumes are over the limit of {MAX_VOLUMES:,}. Give each run its own file."
+        )
+    if run.outliers:
+        values = _restore_time(values, run)
+    # Other programs mark censored volumes by a row of NaN or of zeros.
+    present = (np.isfinite(values) & (values != 0)).any(axis=1)
+    cleaning, displacement = plan_cleaning(run, len(values), settings, present)
+    return Extraction(values, np.ones(values.shape[1]), cleaning, displacement)
+
+
+def clean_extraction(extraction: Extraction, min_coverage: float) -> np.ndarray:
+    """The cleaned signals. A region that is poorly covered, constant or ever missing is all NaN."""
+    kept = extraction.signals[extraction.cleaning.kept]
+    with np.errstate(invalid="ignore"):
+        spread = np.ptp(kept, axis=0)
+    extraction.coverage[~(np.isfinite(spread) & (spread > 1e-12 * np.abs(kept[0])))] = 0
+    usable = (extraction.coverage >= min_coverage) & (extraction.coverage > 0)
+    if usable.all():
+        return extraction.cleaning.apply(extraction.signals)
+    cleaned = np.full(extraction.signals.shape, np.nan)
+    if usable.any():
+        cleaned[:, usable] = extraction.cleaning.apply(extraction.signals[:, usable])
+    return cleaned
+
+
+def _stream_means(
+    series: Series, voxels: np.ndarray, regions: np.ndarray, n_regions: int, kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Volumes × regions from voxels sorted by region; and which voxels ever vary, and are always finite."""
+    means = np.full((len(kept), n_regions), np.nan)
+    varies, finite = np.zeros(len(voxels), bool), np.ones(len(voxels), bool)
+    present, starts, sizes = np.unique(regions, return_index=True, return_counts=True)
+    first = None
+    for volume, time in zip(series.volumes(kept, voxels), np.flatnonzero(kept), strict=True):
+        first = volume if first is None else first
+        varies |= volume != first
+        with np.errstate(invalid="ignore"):
+            sums = np.add.reduceat(volume, starts)
+        means[time, present] = sums / sizes
+        if not np.isfinite(sums).all():
+            finite &= np.isfinite(volume)
+    return means, varies, finite
+
+
+def _header_warnings(series: Series, run: Run) -> list[str]:
+    if abs(series.header_tr - float(run.tr or 0)) < 0.01:
+        return []
+    return [f"The image header gives a TR of {series.header_tr:g} s; the stated {run.tr:g} s was used."]
+
+
+def _align(values: np.ndarray, names: list[str] | None, layout: dict[str, Any], run: Run) -> np.ndarray:
+    wanted = layout["names"]
+    if names and layout["named"] and names != wanted:
+        places = {name.casefold(): place for place, name in enumerate(names)}
+        if len(places) < len(names):
+            raise InputError(
+                f"{run.source}: two regions are called {Counter(names).most_common(1)[0][0]}. Give each its own name."
+            )
+        if foreign := places.keys() - {name.casefold() for name in wanted}:
+            raise InputError(
+                f"{run.source}: has the region {names[places[min(foreign)]]}, which other runs lack. Use one atlas for all runs."
+            )
+        return np.column_stack([values, np.full(len(values), np.nan)])[
+            :, [places.get(name.casefold(), -1) for name in wanted]
+        ]
+    if values.shape[1] != len(wanted):
+        raise InputError(
+            f"{run.source}: has {values.shape[1]} regions and {len(values)} volumes, where other runs have {len(wanted)} "
+            "regions. Use one atlas, and one orientation, for all runs."
+        )
+    return values
+
+
+def _restore_time(values: np.ndarray, run: Run) -> np.ndarray:
+    """Put back, as NaN, the volumes that XCP-D deleted or interpolated."""
+    kept = read_motion(str(run.outliers)) == 0
+    if len(values) not in (len(kept), kept.sum()):
+        raise InputError(
+            f"{run.source}: has {len(values)} rows, but {run.outliers} keeps {kept.sum()} of {len(kept)} volumes. Use files of one XCP-D run."
+        )
+    restored = np.full((len(kept), values.shape[1]), np.nan)
+    restored[kept] = values[kept] if len(values) == len(kept) else values
+    return restored

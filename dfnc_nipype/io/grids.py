@@ -1,0 +1,140 @@
+"""Where an image's values lie: a grid of voxels, or CIFTI grayordinates. Values are flat, in file order."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine, voxel_sizes
+from scipy import ndimage
+
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.io.files import reading
+
+_GRAYORDINATE_MM3 = 8.0
+# A box that holds the brain in every MNI152 template, in mm.
+_MNI_BOX = np.array([[-78.0, -112.0, -72.0], [78.0, 78.0, 86.0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    brain_models: Any = None  # CIFTI's axis; the affine then means nothing
+
+    @classmethod
+    def of(cls, image: Any) -> "Grid":
+        if isinstance(image, nib.Cifti2Image):
+            return cls((image.shape[1],), np.eye(4), image.header.get_axis(1))
+        return cls(tuple(map(int, image.shape[:3])), image.affine)
+
+    @classmethod
+    def mni(cls, voxel_size: float) -> "Grid":
+        shape = np.ceil((_MNI_BOX[1] - _MNI_BOX[0]) / voxel_size).astype(int) + 1
+        return cls(tuple(shape.tolist()), nib.affines.from_matvec(np.eye(3) * voxel_size, _MNI_BOX[0]))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def is_volume(self) -> bool:
+        return self.brain_models is None
+
+    @property
+    def voxel_sizes(self) -> np.ndarray:
+        return voxel_sizes(self.affine)
+
+    @property
+    def voxel_volume(self) -> float:
+        return float(abs(np.linalg.det(self.affine))) if self.is_volume else _GRAYORDINATE_MM3
+
+    def matches(self, other: "Grid") -> bool:
+        if self.shape != other.shape:
+            return False
+        return (
+            np.allclose(self.affine, other.affine, atol=1e-3)
+            if self.is_volume
+            else self.brain_models == other.brain_models
+        )
+
+    def coordinates(self, voxels: np.ndarray) -> np.ndarray:
+        """Millimetres of some voxels of a volume."""
+        return apply_affine(self.affine, np.column_stack(np.unravel_index(voxels, self.shape, order="F")))
+
+    def voxels_of(self, target: "Grid", voxels: np.ndarray | None = None, transform: str | None = None) -> np.ndarray:
+        """For the target's voxels, the nearest here, or -1. ``transform`` takes the target's points to ours."""
+        voxels = np.arange(target.size) if voxels is None else voxels
+        if transform is None and self.matches(target):
+            return voxels
+        if self.is_volume != target.is_volume:
+            raise InputError(
+                "A CIFTI run needs a .dlabel.nii atlas, and a volume a NIfTI one. Change --atlas or --space."
+            )
+        if not self.is_volume:
+            return _shared_grayordinates(self.brain_models, target.brain_models)[voxels]
+        nearest = np.floor(self._positions(target, voxels, transform) + 0.5).astype(int)
+        inside = ((nearest >= 0) & (nearest < self.shape)).all(axis=1)
+        return np.where(inside, np.ravel_multi_index(tuple(nearest.T), self.shape, mode="clip", order="F"), -1)
+
+    def interpolate(self, maps: np.ndarray, target: "Grid", voxels: np.ndarray, transform: str | None) -> np.ndarray:
+        """Maps on this grid (maps × voxels), at some of the target's voxels."""
+        if not (self.is_volume and target.is_volume) or (transform is None and self.matches(target)):
+            nearest = self.voxels_of(target, voxels)
+            return np.where(nearest >= 0, maps[:, nearest], 0)
+        positions = self._positions(target, voxels, transform).T
+        return np.array([ndimage.map_coordinates(self.unflatten(one), positions, order=1) for one in maps])
+
+    def smooth(self, values: np.ndarray, fwhm: float) -> np.ndarray:
+        if not fwhm:
+            return values
+        if not self.is_volume:
+            raise InputError("CIFTI files hold no surface to smooth along. Pass --smoothing 0.")
+        sigmas = fwhm / np.sqrt(8 * np.log(2)) / self.voxel_sizes
+        volume = np.nan_to_num(values.astype(np.float32), nan=0, posinf=0, neginf=0).reshape(self.shape[::-1])
+        return ndimage.gaussian_filter(volume, sigmas[::-1]).ravel()
+
+    def unflatten(self, values: np.ndarray) -> np.ndarray:
+        """Flat values, or maps × voxels, in the shape of an image."""
+        return values.T.reshape((*self.shape, *values.shape[:-1]), order="F")
+
+    def _positions(self, target: "Grid", voxels: np.ndarray, transform: str | None) -> np.ndarray:
+        points = target.coordinates(voxels)
+        return apply_affine(np.linalg.inv(self.affine), points if transform is None else map_points(transform, points))
+
+
+def map_points(transform: str, points: np.ndarray) -> np.ndarray:
+    """Apply an ITK composite transform. The file ``from-A_to-B`` resamples images of A, so it takes points of B to A."""
+    from nitransforms.io.base import TransformFileError, TransformIOError
+    from nitransforms.manip import TransformChain
+
+    with reading(transform, "an ANTs transform", "Run fMRIPrep again.", KeyError, TransformFileError, TransformIOError):
+        return np.asarray(TransformChain.from_filename(transform, fmt="h5").map(points))
+
+
+def _shared_grayordinates(source: Any, target: Any) -> np.ndarray:
+    for name, count in target.nvertices.items():
+        if source.nvertices.get(name, count) != count:
+            raise InputError(
+                f"Its surface has {count} vertices, and the atlas's {source.nvertices[name]}. Match their densities."
+            )
+    if (
+        source.affine is not None
+        and target.affine is not None
+        and not np.allclose(source.affine, target.affine, atol=1e-3)
+    ):
+        raise InputError("Its subcortical voxels lie on another grid than the atlas's. Match their densities.")
+
+    def places(axis: Any) -> list[tuple[Any, ...]]:
+        return list(
+            zip(
+                np.where(axis.surface_mask, axis.name, "").tolist(),
+                axis.vertex.tolist(),
+                *axis.voxel.T.tolist(),
+                strict=True,
+            )
+        )
+
+    known = {place: index for index, place in enumerate(places(source))}
+    return np.array([known.get(place, -1) for place in places(target)])

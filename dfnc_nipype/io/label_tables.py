@@ -1,0 +1,135 @@
+"""Tables that name things: an atlas's labels, a template's domains, and --nodes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.io.files import StrPath, read_text, reading, require_file
+from dfnc_nipype.io.runs import split_name, stem
+from dfnc_nipype.io.tables import column_key, first_column, is_missing, is_number, read_columns, read_rows, to_numbers
+
+_EXTENSIONS = (".tsv", ".csv", ".txt", ".xml", ".lut")
+_ID_COLUMNS = ("index", "id", "label_id", "roi_id", "region_id", "value", "label", "roi_label", "roi", "number", "no")
+_NAME_COLUMNS = ("name", "label_name", "roi_name", "region_name", "region", "label", "roi", "node", "structure")
+_NETWORK_COLUMNS = ("network", "network_label", "domain")
+
+
+def table_beside(image: StrPath) -> Path | None:
+    """The table whose name is the image's, or the longest start of it, or which it inherits by BIDS."""
+    image = Path(image)
+    name, (entities, suffix) = stem(image).casefold(), split_name(image.name)
+    tables = sorted(path for path in image.parent.iterdir() if path.suffix.lower() in _EXTENSIONS)
+    found = [path for path in tables if re.match(re.escape(path.stem.casefold()) + r"([_.]|$)", name)]
+    found += [
+        path for path in tables if path.stem.casefold() in (f"{name}_labels", f"labels_{name.removeprefix('atlas_')}")
+    ]
+    if suffix == "dseg":
+        inherited = (path for folder in image.parents[:3] for path in sorted(folder.glob("*_dseg.tsv")))
+        found += [path for path in inherited if split_name(path.name)[0].items() <= entities.items()]
+    return max(found, key=lambda path: (len(path.stem), -_EXTENSIONS.index(path.suffix.lower())), default=None)
+
+
+def read_labels(path: StrPath) -> dict[int, dict[str, str]]:
+    """Each label id's ``name``, and its ``network`` if the table has one."""
+    ids, names, networks = _xml_labels(path) if str(path).lower().endswith(".xml") else _text_labels(path)
+    if twice := [label for label, count in Counter(ids).items() if count > 1]:
+        raise InputError(f"{path}: label {twice[0]} is listed twice. Keep one row for each id.")
+    return {
+        label: {"name": name} | ({} if is_missing(network) else {"network": network})
+        for label, name, network in zip(ids, names, networks or map(_network_in_name, names), strict=True)
+        if not is_missing(name)
+    }
+
+
+def read_domains(path: StrPath) -> dict[int, dict[str, str]]:
+    """A template's components by number, from a label table or from GIFT's lines such as ``SC, 1, 2, 3``."""
+    rows = [
+        re.split(r"\s*[,;\t]\s*", line.strip(" \t,;")) for line in read_text(path).splitlines() if line.strip(" \t,;")
+    ]
+    if rows and all(len(row) > 1 and not row[0].isdigit() and all(map(str.isdigit, row[1:])) for row in rows):
+        return {
+            int(number): {"name": f"{row[0]}_{int(number):02d}", "network": row[0]}
+            for row in rows
+            for number in row[1:]
+        }
+    return read_labels(path)
+
+
+def read_nodes(path: StrPath) -> list[dict[str, Any]]:
+    """A row a region, with what it has of ``name``, ``network``, ``x``, ``y`` and ``z``."""
+    table = read_columns(path)
+    columns: dict[str, Any] = {
+        "name": first_column(table, _NAME_COLUMNS),
+        "network": first_column(table, _NETWORK_COLUMNS),
+    }
+    if {"x", "y", "z"} <= table.keys():
+        columns |= dict(zip("xyz", to_numbers([table[axis] for axis in "xyz"], path).tolist(), strict=True))
+    columns = {key: values for key, values in columns.items() if values is not None}
+    if not columns:
+        cells = read_rows(path).cells
+        if len(cells[0]) > 1:
+            raise InputError(f"{path}: no column is called name, network, or x, y and z. Add a header with those.")
+        columns = {"name": [row[0] for row in cells]}
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return [{key: value for key, value in row.items() if not is_missing(str(value))} for row in rows]
+
+
+def unique_names(names: Iterable[str], numbers: Iterable[int]) -> list[str]:
+    """Names that occur twice get their number."""
+    names = list(names)
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name}_{number}" for name, number in zip(names, numbers, strict=True)]
+
+
+def _network_in_name(name: str) -> str:
+    match = re.match(r"\d+Networks_[LR]H_([A-Za-z]+)", name)  # Schaefer's names
+    return match[1] if match else ""
+
+
+def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]:
+    require_file(path)
+    plain = [
+        re.fullmatch(r"\s*(\d+) +([^\t,;\d][^\t,;]*?)((?: +\d+){3,4})?\s*", line)
+        for line in read_text(path).splitlines()
+        if line.strip() and line[0] != "#"
+    ]
+    if plain and all(plain):  # an id, a name that may hold spaces, and perhaps a colour
+        return [int(match[1]) for match in plain if match], [match[2] for match in plain if match], None
+
+    cells = read_rows(path).cells
+    headed = any(column_key(cell) in _ID_COLUMNS + _NAME_COLUMNS for cell in cells[0]) or not any(
+        map(is_number, cells[0])
+    )
+    table = (
+        read_columns(path) if headed else {str(i): list(column) for i, column in enumerate(zip(*cells, strict=True))}
+    )
+    numeric = {key: column for key, column in table.items() if column and all(map(is_number, column))}
+    text = {key: column for key, column in table.items() if key not in numeric}
+    ids = first_column(numeric, _ID_COLUMNS)
+    if ids is None and (len(numeric) == 1 or (not headed and "0" in numeric)) and not text.keys() & {"index", "id"}:
+        ids = next(iter(numeric.values()))
+    names = first_column(text, [*_NAME_COLUMNS, *text])
+    values = to_numbers([ids or ["nan"]], path)[0]
+    if names is None or not np.array_equal(values, np.rint(values)):
+        raise InputError(
+            f"{path}: names are matched to labels by id, and this table has no full column of whole-number ids "
+            "beside one of names. Give it columns called index and name."
+        )
+    return values.astype(int).tolist(), names, first_column(table, _NETWORK_COLUMNS)
+
+
+def _xml_labels(path: StrPath) -> tuple[list[int], list[str], None]:
+    """SPM's form, with index and name as elements, or FSL's, with an index attribute."""
+    with reading(path, "an XML label table", "Correct it, or give a TSV.", ElementTree.ParseError, KeyError):
+        root = ElementTree.parse(path).getroot()
+        # In FSL's probabilistic atlases the index counts volumes from 0, and the label is one more.
+        shift = (root.findtext("header/type") or "").lower().startswith("probabilis")
+        labels = list(root.iter("label"))
+        ids = [int(label.findtext("index") or int(label.attrib["index"]) + shift) for label in labels]
+    return ids, [(label.findtext("name") or label.text or "").strip() for label in labels], None

@@ -1,0 +1,65 @@
+"""OUTPUT's tables: TSV with n/a, and a sidecar that describes each column."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from dfnc_nipype.io.columns import describe
+from dfnc_nipype.io.files import StrPath, write_bytes, write_json
+from dfnc_nipype.io.receipts import Receipt
+
+
+def write_table(receipt: Receipt, name: str, table: pd.DataFrame, about: Mapping[str, Any] | None = None) -> str:
+    """Write ``name``.tsv and a sidecar that describes each column."""
+    sidecar = {column: {"Description": describe(column)} for column in table.columns}
+    write_json(receipt.claim(f"{name}.json"), sidecar | dict(about or {}))
+    table = table.rename(columns=as_text).apply(
+        lambda column: column.map(as_text) if column.dtype.kind == "O" else column
+    )
+    text = table.to_csv(sep="\t", index=False, na_rep="n/a", float_format="%.8g", lineterminator="\n")
+    return write_bytes(receipt.claim(f"{name}.tsv"), text.encode())
+
+
+def write_matrix(
+    receipt: Receipt,
+    name: str,
+    matrix: Any,
+    columns: list[str],
+    about: Mapping[str, Any],
+    text: str,
+    labelled: bool = False,
+) -> str:
+    """Write numbers under region names, and beside them too if ``labelled``. Several times as fast as pandas."""
+    names = [_cell(column) for column in columns]
+    template = "\t".join(["%.9g"] * len(columns))
+    rows = [(template % tuple(row)).replace("nan", "n/a") for row in matrix.tolist()]
+    sidecar = {column: {"Description": text} for column in columns}
+    if labelled:
+        rows, names = [f"{label}\t{row}" for label, row in zip(names, rows, strict=True)], ["name", *names]
+        sidecar["name"] = {"Description": describe("name")}
+    write_json(receipt.claim(f"{name}.json"), sidecar | dict(about))
+    return write_bytes(receipt.claim(f"{name}.tsv"), "\n".join(["\t".join(names), *rows, ""]).encode())
+
+
+def read_table(path: StrPath) -> pd.DataFrame:
+    """A table that ``write_table`` wrote. Labels stay text, with their leading zeros."""
+    labels = ("participant_id", "session", "task", "acquisition", "run", "name", "network", "parent", "source", "site")
+    return pd.read_csv(path, sep="\t", na_values="n/a", keep_default_na=False, dtype=dict.fromkeys(labels, str))
+
+
+def as_text(value: Any) -> Any:
+    """Users' text on one line, and with a quote before it if a spreadsheet would run it as a formula."""
+    if not isinstance(value, str):
+        return value
+    value = re.sub(r"[\t\r\n]+", " ", value)
+    return "'" + value if re.match(r"[=@]|[-+].*[(!|]", value) else value
+
+
+def _cell(text: str) -> str:
+    stream = io.StringIO()
+    csv.writer(stream, delimiter="\t", lineterminator="").writerow([as_text(text)])
+    return stream.getvalue()

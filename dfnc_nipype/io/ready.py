@@ -1,0 +1,231 @@
+"""Finding runs of ready region signals, XCP-D's among them, and settling their layout."""
+
+import os
+import re
+from collections import Counter
+from contextlib import suppress
+from glob import glob
+from typing import Any
+
+from dfnc_nipype.core.orientation import time_axis
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.io.confounds import read_motion
+from dfnc_nipype.io.files import require_file
+from dfnc_nipype.io.label_tables import read_nodes
+from dfnc_nipype.io.matrices import Matrix, read_matrix
+from dfnc_nipype.io.runs import RUN_ENTITIES, Run, Study, sample_order, split_name, stem
+from dfnc_nipype.io.selection import EXCLUDED, Selection
+from dfnc_nipype.io.sidecars import Dataset, set_repetition_time
+from dfnc_nipype.settings import MAX_REGIONS, Settings
+
+_N_EXAMINED = 12
+_ENTITY = re.compile(rf"(?:^|[/_])({'|'.join(RUN_ENTITIES)})-([A-Za-z0-9]+)")
+_GIFT = re.compile(r"_sub(\d+)_timecourses_ica_s(\d+)_")
+
+
+def find_ready_runs(settings: Settings) -> Study:
+    root = str(settings.input_dir)
+    motion = _matching(root, settings.motion, "--motion") if settings.motion else []
+    others = {*motion, settings.nodes, settings.participants, settings.exclude, os.path.join(root, "participants.tsv")}
+    runs = _identify(
+        [path for path in _matching(root, str(settings.timeseries), "--timeseries") if path not in others], root
+    )
+    selection = Selection(settings, {run.participant for run in runs})
+    runs = [
+        run
+        for run in runs
+        if selection.wants(split_name(run.source)[0] | {RUN_ENTITIES[k]: v for k, v in run.entities.items()})
+    ]
+    selected = [run for run in runs if run.participant in selection.people]
+    if not selected:
+        raise InputError(
+            f"{root}: no runs found among {settings.timeseries} that match the selection. Check the flags."
+        )
+    selection.check_tasks(runs)
+    for run in runs:
+        run.problem = EXCLUDED if selection.excludes(run.entities) else None
+
+    # The layout comes from the same runs in every job, whomever it was asked for.
+    candidates = sample_order(runs, settings.random_seed)[: 4 * _N_EXAMINED]
+    dataset, motion_files = Dataset(root), _pair_motion(runs, motion, root)
+    for run in {run.name: run for run in candidates + selected if run.problem is None}.values():
+        try:
+            _complete(run, dataset, motion_files, settings)
+        except InputError as error:
+            run.problem = str(error)
+    return Study(selected, [], layout=_layout([run for run in candidates if run.problem is None], settings))
+
+
+def _matching(root: str, pattern: str, option: str) -> list[str]:
+    """Files that match under the root; or, if none does, in any folder below it."""
+    for attempt in (pattern, os.path.join("**", pattern)):
+        paths = [
+            os.path.normpath(os.path.join(root, path)) for path in sorted(glob(attempt, root_dir=root, recursive=True))
+        ]
+        if paths := [path for path in paths if not path.endswith(".json") and not os.path.isdir(path)]:
+            return paths
+    raise InputError(
+        f"{root}: no runs found, for no file matches {option} '{pattern}'. Quote the pattern, and give it relative to INPUT."
+    )
+
+
+def _entities(path: str, root: str) -> dict[str, str]:
+    entities = dict(_ENTITY.findall(os.path.relpath(path, root)))
+    if gift := _GIFT.search(os.path.basename(path)):
+        return {"sub": gift[1], "ses": gift[2]} | entities
+    return entities
+
+
+def _identify(paths: list[str], root: str) -> list[Run]:
+    one_name = len(paths) > 1 and len({os.path.basename(path) for path in paths}) == 1
+    groups: dict[str, list[Run]] = {}
+    for path in paths:
+        own_name = os.path.relpath(os.path.dirname(path), root) if one_name else stem(path)
+        run = Run(path, {"sub": re.sub("[^A-Za-z0-9]", "", own_name) or "unnamed"} | _entities(path, root))
+        groups.setdefault(run.name, []).append(run)
+    for group in groups.values():
+        if len(group) == 1:
+            continue
+        versions = {str(sorted(split_name(run.source)[0].items() - run.entities.items())) for run in group}
+        named = "sub" in _entities(group[0].source, root) and "run" not in group[0].entities
+        if (
+            len(versions) > 1
+            or not named
+            or len({stem(run.source) + os.path.dirname(run.source) for run in group}) < len(group)
+        ):
+            raise InputError(
+                f"{group[0].source} and {group[1].source} both seem to be {group[0].name}. Narrow --timeseries to one "
+                "atlas, space and format, or put sub-… and run-… in their paths."
+            )
+        for number, run in enumerate(group, 1):
+            run.entities["run"] = str(number)
+    runs = [run for group in groups.values() for run in group]
+
+    # XCP-D also writes the runs of a task joined end to end, under a name without run and direction.
+    joined = {
+        Run("", {key: value for key, value in run.entities.items() if key not in dropped}).name
+        for run in runs
+        for dropped in ({"run"}, {"dir"}, {"run", "dir"})
+        if dropped <= run.entities.keys()
+    }
+    return sorted((run for run in runs if not (run.name in joined and _from_xcpd(run))), key=lambda run: run.name)
+
+
+def _from_xcpd(run: Run) -> bool:
+    return "_stat-mean_timeseries." in os.path.basename(run.source)
+
+
+def _pair_motion(runs: list[Run], files: list[str], root: str) -> dict[str, list[str]]:
+    """Each run's motion files: those with its entities; or, without sub-… in paths, its name or its folder."""
+
+    def keys(path: str) -> list[str]:
+        if "sub" in (entities := _entities(path, root)):
+            return [Run(path, entities).name]
+        words = [
+            word for word in re.split(r"[\W_]+", stem(path).lower()) if word not in ("fd", "motion", "ts", "timeseries")
+        ]
+        return ["".join(words), os.path.dirname(path)]
+
+    by_key: dict[str, list[str]] = {}
+    for path in files:
+        for key in keys(path):
+            by_key.setdefault(key, []).append(path)
+    sharing = Counter(key for run in runs for key in keys(run.source)) if files else Counter()
+    return {
+        run.name: next(
+            (by_key[key] for key in [run.name, *keys(run.source)] if key in by_key and sharing[key] <= 1), []
+        )
+        for run in (runs if files else [])
+    }
+
+
+def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], settings: Settings) -> None:
+    require_file(run.source)
+    metadata = dataset.metadata(run.source)
+    if _from_xcpd(run):
+        folder, entities = dataset.folder(os.path.dirname(run.source)), split_name(run.source)[0]
+
+        def own(ending: str) -> str | None:
+            found = folder.companions(ending, entities | {"desc": "filtered"})
+            return next((path for path in found if run.entities.items() <= split_name(path)[0].items()), None)
+
+        run.outliers, run.motion = own("outliers.tsv"), own("motion.tsv")
+        denoised = [
+            name
+            for name in sorted(folder.names)
+            if name.startswith(run.name + "_space") and name.endswith("desc-denoised_bold.json")
+        ]
+        metadata = (dataset.metadata(os.path.join(folder.path, denoised[0])) if denoised else {}) | metadata
+    given = settings.tr
+    if given is None and "RepetitionTime" not in metadata and run.source.endswith(".ptseries.nii"):
+        metadata["RepetitionTime"] = read_matrix(run.source).tr
+    set_repetition_time(run, metadata, given)
+    run.band = _applied_band(metadata.get("SoftwareFilters"))
+    if settings.motion:
+        if len(found := motion_files[run.name]) != 1:
+            raise InputError(
+                f"{run.source}: {len(found)} files of --motion belong to it, not one. Give each the sub-… and run-… of its run."
+            )
+        run.motion = found[0]
+
+
+def _applied_band(filters: Any) -> list[float]:
+    """The high-pass and low-pass that a sidecar of XCP-D's, or of ours, declares."""
+    cutoffs = {
+        (key if name.startswith("Band") else name).lower()[:3]: float(value)
+        for name, details in (filters.items() if isinstance(filters, dict) else ())
+        for key, value in (details.items() if isinstance(details, dict) else ())
+        if "cutoff" in key and isinstance(value, int | float)
+    }
+    return [cutoffs.get("hig", 0.0), cutoffs.get("low", 0.0)]
+
+
+def _layout(candidates: list[Run], settings: Settings) -> dict[str, Any]:
+    """Which axis is time, and the regions that most files have."""
+    examined: list[tuple[Run, Matrix]] = []
+    for run in candidates:
+        if len(examined) < _N_EXAMINED:
+            with suppress(InputError):  # reported when the run itself is read
+                examined.append((run, read_matrix(run.source, settings.mat_variable)))
+    if not examined:
+        return {"time_axis": 0, "names": [], "named": False}
+    axis = _settle_axis(examined, settings)
+    layouts = Counter(
+        (matrix.values.shape[1 - axis], frozenset(matrix.names[1 - axis] or ())) for _, matrix in examined
+    )
+    n_regions, common = layouts.most_common(1)[0][0]
+    if n_regions > MAX_REGIONS:
+        raise InputError(
+            f"{examined[0][0].source}: {n_regions:,} regions are over the limit of {MAX_REGIONS:,}. Use a coarser atlas, or check --time-axis."
+        )
+    names = [f"region_{number}" for number in range(1, n_regions + 1)]
+    if common:
+        orders = [
+            tuple(own)
+            for _, matrix in sorted(examined, key=lambda pair: pair[0].name)
+            if set(own := matrix.names[1 - axis] or ()) == common
+        ]
+        names = list(Counter(orders).most_common(1)[0][0])
+    return {"time_axis": axis, "names": names, "named": bool(common)}
+
+
+def _settle_axis(examined: list[tuple[Run, Matrix]], settings: Settings) -> int:
+    if settings.time_axis != "auto":
+        return int(settings.time_axis == "columns")
+    if declared := Counter(matrix.time_axis for _, matrix in examined if matrix.time_axis is not None):
+        return declared.most_common(1)[0][0]
+    run, matrix = examined[0]
+    shape, hints = matrix.values.shape, []
+    if settings.nodes and shape.count(n_nodes := len(read_nodes(settings.nodes))) == 1:
+        hints.append(1 - shape.index(n_nodes))
+    with suppress(InputError):
+        if run.motion and shape.count(n_volumes := len(read_motion(run.motion))) == 1:
+            hints.append(shape.index(n_volumes))
+    shortest = int(max(settings.window, settings.min_time) / (run.tr or 1))
+    axis = time_axis([matrix.values for _, matrix in examined], hints, shortest)
+    if axis is None:
+        raise InputError(
+            f"{run.source}: the evidence does not settle the orientation of this {shape[0]} × {shape[1]} matrix. Pass "
+            "--time-axis rows if each row is a volume, or --time-axis columns if each row is a region (transposed)."
+        )
+    return axis

@@ -1,0 +1,126 @@
+"""What is known of a run before it is read, and of the study that it belongs to."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from dfnc_nipype.io.files import StrPath
+from dfnc_nipype.io.receipts import signature
+
+# The entities that tell one run from another, in BIDS order, with their names in tables and filters.
+RUN_ENTITIES = {
+    "sub": "subject", "ses": "session", "task": "task", "acq": "acquisition", "ce": "ceagent",
+    "rec": "reconstruction", "dir": "direction", "run": "run",
+}  # fmt: skip
+
+
+@dataclass
+class Run:
+    """One run's files. ``problem`` says why it cannot be used, if that is already known."""
+
+    source: str
+    entities: dict[str, str]
+    tr: float | None = None
+    space: str | None = None
+    mask: str | None = None
+    confounds: str | None = None
+    motion: str | None = None
+    outliers: str | None = None  # XCP-D's table of the volumes that it censored
+    dummy_scans: int | None = None
+    band: list[float] = field(default_factory=lambda: [0.0, 0.0])  # high- and low-pass already applied
+    from_template: str | None = None  # fMRIPrep's transforms, for a run in T1w space
+    to_template: str | None = None
+    regressors: Any = None  # from Python only: volumes × confounds, and the volumes to keep
+    sample_mask: Any = None
+    problem: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def participant(self) -> str:
+        return self.entities["sub"]
+
+    @property
+    def name(self) -> str:
+        return "_".join(f"{key}-{self.entities[key]}" for key in RUN_ENTITIES if key in self.entities)
+
+    @property
+    def prefix(self) -> str:
+        """The start of its outputs' paths within OUTPUT."""
+        folders = [f"{key}-{self.entities[key]}" for key in ("sub", "ses") if key in self.entities]
+        return "/".join([*folders, "func", self.name + (f"_space-{self.space}" if self.space else "")])
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The columns that identify it in tables."""
+        others = {
+            name: self.entities[key] for key, name in RUN_ENTITIES.items() if key in self.entities and key != "sub"
+        }
+        return {"participant_id": f"sub-{self.participant}", **others}
+
+    def state(self) -> list[Any]:
+        """All about the run that its results depend on."""
+        sidecar = self.confounds and self.confounds.removesuffix(".tsv") + ".json"
+        files = (
+            self.source,
+            self.mask,
+            self.confounds,
+            sidecar,
+            self.motion,
+            self.outliers,
+            self.from_template,
+            self.to_template,
+        )
+        return [vars(self), [signature(path) for path in files if path]]
+
+
+@dataclass
+class Study:
+    """The runs to analyse, and ``candidates``: runs from all of the study, in the order of the seeded sample."""
+
+    runs: list[Run]
+    candidates: list[Run]
+    space: str = ""  # of the regions
+    layout: dict[str, Any] = field(default_factory=dict)  # of ready signals: time axis and regions
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {
+            "runs": [vars(run) for run in self.runs],
+            "candidates": [vars(run) for run in self.candidates],
+        }
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Study":
+        return cls(**content | {part: [Run(**run) for run in content[part]] for part in ("runs", "candidates")})
+
+
+def stem(path: StrPath) -> str:
+    """A file's name without its extensions."""
+    return re.sub(r"(\.(?:[dp]tseries|dlabel|dscalar))?\.[A-Za-z0-9]+(\.gz)?$", "", os.path.basename(path), count=1)
+
+
+def split_name(name: str) -> tuple[dict[str, str], str]:
+    """A BIDS name's entities as they are written, and its suffix."""
+    parts = stem(name).split("_")
+    return dict(part.split("-", 1) for part in parts if "-" in part), parts[-1]
+
+
+def seeded_order(labels: Iterable[str], seed: int) -> list[str]:
+    """A shuffle in which adding or removing a label moves no other."""
+    return sorted(set(labels), key=lambda label: hashlib.sha256(f"{seed} {label}".encode()).digest())
+
+
+def sample_order(runs: Iterable[Run], seed: int) -> list[Run]:
+    """Usable runs in seeded order: everybody's first, then everybody's second, and so on."""
+    by_person: dict[str, dict[str, Run]] = {}
+    for run in runs:
+        if run.problem is None:
+            by_person.setdefault(run.participant, {})[run.name] = run
+    turns = [
+        (turn, place, by_person[person][name])
+        for place, person in enumerate(seeded_order(by_person, seed))
+        for turn, name in enumerate(seeded_order(by_person[person], seed))
+    ]
+    return [run for _, _, run in sorted(turns, key=lambda item: item[:2])]

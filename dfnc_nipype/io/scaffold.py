@@ -1,0 +1,144 @@
+"""What regions are learnt from: a sample of runs, the atlas on their grid, and a sketch of each run's voxels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dfnc_nipype.core.cleaning import Cleaning
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.io.atlases import Atlas
+from dfnc_nipype.io.confounds import plan_cleaning
+from dfnc_nipype.io.files import blame
+from dfnc_nipype.io.grids import Grid
+from dfnc_nipype.io.images import Series
+from dfnc_nipype.io.runs import Run, Study
+from dfnc_nipype.io.study import nothing_usable
+from dfnc_nipype.settings import Settings
+
+SAMPLE_RUNS = 20
+SKETCH_LENGTH = 1600  # values for each voxel, over all sampled runs
+_MAX_SKETCHED_VOLUMES = 2000
+_BLOCK_VOLUMES = 32
+
+
+@dataclass
+class Scaffold:
+    grid: Grid
+    labels: np.ndarray  # the atlas on the grid: the labels that are covered well enough, within the study's mask
+    table: list[dict[str, Any]]  # a row for each of the atlas's labels
+
+    @property
+    def voxels(self) -> np.ndarray:
+        """The labelled voxels, label by label."""
+        labelled = np.flatnonzero(self.labels)
+        return labelled[np.argsort(self.labels[labelled], kind="stable")]
+
+
+def study_sample(study: Study, settings: Settings) -> list[Run]:
+    """The runs that the study's regions come from. A model's need none."""
+    if settings.model:
+        return []
+    sample, problems = draw_sample(study.candidates, settings)
+    if not sample:
+        raise nothing_usable(problems + [run.problem for run in study.runs if run.problem])
+    return sample
+
+
+def draw_sample(candidates: Iterable[Run], settings: Settings) -> tuple[list[Run], list[str]]:
+    """The first runs whose headers, masks and confounds allow their use; and why others were passed over."""
+    sample, problems = [], []
+    for run in candidates:
+        try:
+            series = Series(run.source)
+            series.mask(run.mask)
+            plan_cleaning(run, series.n_volumes, settings)
+        except InputError as error:
+            problems.append(str(error))
+        else:
+            sample.append(run)
+        if len(sample) == SAMPLE_RUNS:
+            break
+    return sample, problems
+
+
+def build_scaffold(sample: list[Run], atlas: Atlas, settings: Settings) -> Scaffold:
+    """The atlas on the sample's most common grid. The study's mask is where half of the runs' masks are."""
+    series = [Series(run.source) for run in sample]
+    grid = max((one.grid for one in series), key=lambda grid: sum(grid.matches(one.grid) for one in series))
+    if sample[0].to_template:
+        grid = Grid.mni(round(grid.voxel_volume ** (1 / 3), 1))
+    with blame(atlas.source if atlas.source.startswith("/") else sample[0].source):
+        labels = atlas.on(grid)
+    voxels, votes = np.flatnonzero(labels), np.zeros(grid.size)
+    for run, one in zip(sample, series, strict=True):
+        with blame(run.source):
+            votes[voxels] += np.append(one.mask(run.mask), False)[one.grid.voxels_of(grid, voxels, run.to_template)]
+    inside = votes >= len(sample) / 2
+
+    ids = np.array(list(atlas.table), int)
+    places = np.searchsorted(ids, labels[voxels])
+    sizes, covered = np.bincount(places, minlength=len(ids)), np.bincount(places, inside[voxels], len(ids))
+    table = []
+    for label, size, n_covered in zip(ids.tolist(), sizes.tolist(), covered.tolist(), strict=True):
+        row: dict[str, Any] = {
+            "index": label,
+            **atlas.table[label],
+            "coverage": n_covered / max(size, 1),
+            "outcome": None,
+        }
+        if not size:
+            row["outcome"] = "left out: no voxel of it remains on the BOLD grid after resampling"
+        elif not n_covered or row["coverage"] < settings.min_coverage:
+            row["outcome"] = f"left out: {row['coverage']:.0%} of it lies in the brain mask, under --min-coverage"
+        table.append(row)
+    usable = np.isin(labels, [row["index"] for row in table if row["outcome"] is None])
+    if not usable.any():
+        raise InputError(
+            f"{atlas.source}: the atlas misses the brain. None of its {len(ids)} labels overlaps enough with the mask of "
+            f"{sample[0].source}. Give an --atlas in the runs' space, or lower --min-coverage."
+        )
+    return Scaffold(grid, np.where(usable & (inside | (settings.regions == "atlas")), labels, 0), table)
+
+
+def sketch_run(run: Run, grid: Grid, voxels: np.ndarray, length: int, settings: Settings) -> np.ndarray:
+    """Voxels × at most ``length``: cleaned signals on random orthogonal axes, which keeps their correlations.
+
+    Cleaning and projection are one matrix, applied as volumes stream past. Rows have unit variance;
+    a voxel that is outside the mask, constant or not finite is all zero.
+    """
+    series = Series(run.source)
+    cleaning, _ = plan_cleaning(run, series.n_volumes, settings)
+    own = series.grid.voxels_of(grid, voxels, run.to_template)
+    inside = np.append(series.mask(run.mask), False)[own]
+    kept = cleaning.kept & (cleaning.kept.cumsum() <= _MAX_SKETCHED_VOLUMES)
+    operator = _sketch_operator(replace(cleaning, kept=kept), length, settings.random_seed)
+
+    # Volumes are read in file order, which the cache prefers, and put in label order at the end.
+    read, order = np.unique(own[inside], return_inverse=True)
+    sketch, block = np.zeros((len(read), len(operator)), np.float32), np.empty((_BLOCK_VOLUMES, len(read)), np.float32)
+    with blame(run.source), np.errstate(invalid="ignore", over="ignore"):
+        for index, volume in enumerate(series.volumes(kept, read, settings.smoothing_mm)):
+            if index == 0:
+                origin = volume
+            row = index % _BLOCK_VOLUMES
+            np.subtract(volume, origin, out=block[row], casting="same_kind")
+            if row == _BLOCK_VOLUMES - 1 or index == operator.shape[1] - 1:
+                sketch += block[: row + 1].T @ operator[:, index - row : index + 1].T
+        sketch *= (np.sqrt(len(operator)) / np.maximum(np.linalg.norm(sketch, axis=1), 1e-30))[:, None]
+    sketch[~np.isfinite(sketch.sum(axis=1))] = 0
+    result = np.zeros((len(voxels), len(operator)), np.float16)
+    result[inside] = sketch.astype(np.float16)[order]
+    return result
+
+
+def _sketch_operator(cleaning: Cleaning, length: int, seed: int) -> np.ndarray:
+    """Sketch values × kept volumes."""
+    times = np.flatnonzero(cleaning.kept)
+    impulses = np.zeros((len(cleaning.kept), len(times)), np.float32)
+    impulses[times, np.arange(len(times))] = 1
+    matrix = cleaning.apply(impulses)[times]
+    matrix -= matrix.mean(axis=0)
+    probes = np.random.default_rng(seed).standard_normal((len(times), min(length, len(times))))
+    return (np.linalg.qr(matrix @ probes)[0].T @ matrix).astype(np.float32)

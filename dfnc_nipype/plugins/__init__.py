@@ -1,0 +1,1 @@
+"""Nipype plugins that fail promptly, keep within their resources and show progress."""

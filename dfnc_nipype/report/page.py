@@ -1,0 +1,99 @@
+"""The report: one self-contained page, with its figures also as files."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import jinja2
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dfnc_nipype.io.columns import describe
+from dfnc_nipype.io.files import write_bytes, write_json
+from dfnc_nipype.io.output_tables import read_table
+from dfnc_nipype.io.receipts import Receipt
+from dfnc_nipype.report import brains, figures, findings
+from dfnc_nipype.report.methods import methods_text
+from dfnc_nipype.report.outputs import Outputs
+from dfnc_nipype.settings import Settings
+
+_DPI = 130
+_MAX_SEQUENCES = 120
+_MAX_STATES_DRAWN = 15
+
+
+def write_report(receipt: Receipt, settings: Settings, prefixes: list[str], contrast: dict[str, Any] | None) -> None:
+    """``prefixes`` are the runs' paths in OUTPUT, in the order of the metrics."""
+    outputs = Outputs(settings, contrast)
+    summary = {"warnings": list(findings.warnings(outputs)), "findings": list(findings.findings(outputs))}
+    text, references = methods_text(outputs)
+    write_json(receipt.claim("logs/summary.json"), summary)
+    write_bytes(
+        receipt.claim("logs/CITATION.md"), "\n\n".join([text, *references]).replace("<", "&lt;").encode() + b"\n"
+    )
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"), autoescape=True, trim_blocks=True
+    )
+    environment.filters |= {"cell": _cell, "describe": describe}
+    page = environment.get_template("report.html").render(
+        **summary,
+        outputs=outputs,
+        images={name: _save(receipt, name, figure) for name, figure in _figures(outputs, prefixes)},
+        order_verdict=findings.order_verdict(outputs) if len(outputs.orders) else None,
+        n_sequences=min(len(prefixes), _MAX_SEQUENCES),
+        n_drawn=min(outputs.n_states, _MAX_STATES_DRAWN),
+        methods=text,
+        references=references,
+    )
+    write_bytes(receipt.claim("report.html"), page.encode())
+
+
+def _figures(outputs: Outputs, prefixes: list[str]) -> Iterator[tuple[str, Figure]]:
+    mni, drawn = (
+        outputs.model["space"].startswith("MNI") or not outputs.model["space"],
+        outputs.centroids[:_MAX_STATES_DRAWN],
+    )
+    if outputs.regions and outputs.regions.grid.is_volume:
+        yield "regions", brains.plot_regions(nib.load(outputs.regions_file), mni)
+    if len(elbow := outputs.table("elbow")) > 3:
+        yield "elbow", figures.plot_elbow(elbow, outputs.n_states)
+    yield "states", figures.plot_states(drawn, outputs.nodes, outputs.states["occupancy"].tolist())
+    if {"x", "y", "z"} <= set(outputs.nodes) and outputs.nodes[["x", "y", "z"]].notna().all(axis=None):
+        yield "connectomes", brains.plot_connectomes(drawn, outputs.nodes, mni)
+
+    shown = np.unique(np.linspace(0, len(prefixes) - 1, _MAX_SEQUENCES).round().astype(int))
+    ranked = outputs.runs["occupancy_1"].sort_values(ascending=False, kind="stable").index
+    rows = shown if len(prefixes) <= 40 else ranked[shown]
+    names = {row: prefixes[row].rsplit("/", 1)[1].split("_space-")[0] for row in rows}
+    sequences = {name: read_table(outputs.root / f"{prefixes[row]}_states.tsv") for row, name in names.items()}
+    yield "sequences", figures.plot_sequences(sequences, outputs.n_states)
+
+    contrast = outputs.contrast or {}
+    if contrast.get("entity"):
+        table = outputs.runs.groupby(["participant_id", contrast["entity"]], as_index=False).mean(numeric_only=True)
+        yield "measures", figures.plot_measures(table, table[contrast["entity"]])
+    else:
+        groups = outputs.people["participant_id"].map(contrast["groups"]) if contrast else None
+        yield "measures", figures.plot_measures(outputs.people, groups)
+
+
+def _save(receipt: Receipt, name: str, figure: Figure) -> str:
+    """Write the figure as PNG and PDF, and return the PNG as a data URL."""
+    for extension, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+        stream = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+            figure.savefig(stream, format=extension, dpi=_DPI, metadata=metadata)
+        write_bytes(receipt.claim(f"figures/{name}.{extension}"), stream.getvalue())
+    return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return "n/a"
+    return (f"{value:.3g}" if abs(value) < 1000 else f"{value:,.0f}") if isinstance(value, float) else str(value)

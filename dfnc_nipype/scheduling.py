@@ -1,0 +1,166 @@
+"""Running the graph under a plugin, with a progress bar, and with failures as plain messages."""
+
+import gc
+import logging
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from nipype.pipeline import plugins
+
+from dfnc_nipype.errors import ExecutionError, InputError
+from dfnc_nipype.io.derivatives import work_folder
+from dfnc_nipype.io.files import read_json, read_yaml, write_bytes
+from dfnc_nipype.io.receipts import Receipt, fingerprint
+from dfnc_nipype.plugins.multiproc import LocalPlugin
+from dfnc_nipype.plugins.progress import Progress
+from dfnc_nipype.plugins.resources import allocated_cpus, allocated_megabytes
+from dfnc_nipype.plugins.slurm import ClusterPlugin
+from dfnc_nipype.settings import Settings
+from dfnc_nipype.workflows import init_dfnc_wf
+
+_LOCAL = ("MultiProc", "LegacyMultiProc", "Linear")
+_SCHEDULER_GB = 0.2
+
+
+class Scheduler:
+    def __init__(self, settings: Settings, verbose: bool) -> None:
+        chosen = read_yaml(settings.use_plugin) if settings.use_plugin else {}
+        self._plugin, self._arguments = chosen.get("plugin", settings.plugin), chosen.get("plugin_args") or {}
+        if not hasattr(plugins, f"{self._plugin}Plugin") or chosen.keys() - {"plugin", "plugin_args"}:
+            raise InputError(
+                f"{settings.use_plugin}: expected plugin, one of Nipype's such as MultiProc or SLURM, and plugin_args."
+            )
+        nprocs = (
+            settings.nprocs or self._arguments.get("n_procs") or (allocated_cpus() if self._plugin in _LOCAL else 1)
+        )
+        # Jobs on a cluster are not bound by the memory of the host that submits them.
+        mem = (
+            settings.mem
+            or round(1024 * self._arguments.get("memory_gb", 0))
+            or (allocated_megabytes() if self._plugin in _LOCAL else None)
+        )
+        self._settings, self._verbose = replace(settings, nprocs=nprocs, mem=mem), verbose
+        self.submits_whole_graph = self._plugin.endswith("Graph")
+        for name in ("nipype", "nipype.workflow", "nipype.interface", "nipype.utils"):
+            logging.getLogger(name).setLevel(logging.INFO if verbose else logging.CRITICAL)
+
+    def draw(self, as_svg: bool) -> None:
+        """Write the graph, which has a node for each stage whatever the size of the cohort."""
+        settings = self._settings
+        if as_svg and not shutil.which("dot"):
+            print("Graphviz is not installed, so only logs/graph.dot is written.", file=sys.stderr)
+            as_svg = False
+
+        def write(receipt: Receipt) -> bool:
+            workflow = init_dfnc_wf(settings=settings, level="participant" if settings.per_person else "group")
+            with self._scratch() as folder:
+                dot = Path(
+                    workflow.write_graph(str(folder / "graph.dot"), graph2use="colored", format="dot")
+                ).read_bytes()
+            write_bytes(receipt.claim("logs/graph.dot"), dot)
+            if as_svg:
+                write_bytes(
+                    receipt.claim("logs/graph.svg"),
+                    subprocess.run(["dot", "-Tsvg"], input=dot, capture_output=True, check=True).stdout,
+                )
+            return True
+
+        Receipt(settings.output_dir, "graph").obtain(
+            fingerprint(replace(settings, participant_label=()).analysis(), as_svg), write
+        )
+
+    def run(self, level: str, regions_file: str | None = None) -> list[dict[str, Any]]:
+        """Run the graph. Below the group level, return the record of each run, or of each person."""
+        workflow = init_dfnc_wf(settings=self._settings, level=level, regions_file=regions_file)
+        n_stages = sum(not name.endswith("putnode") for name in workflow.list_node_names())
+        with self._scratch() as folder, closing(Progress(n_stages, self._verbose)) as progress:
+            workflow.base_dir = str(folder)
+            workflow.config["execution"] |= {
+                "crashdump_dir": str(folder),
+                "crashfile_format": "txt",
+                "stop_on_first_crash": True,
+                "create_report": False,
+                "hash_method": "timestamp",
+                "remove_node_directories": False,
+                "poll_sleep_duration": {"MultiProc": 0.001, "SLURM": 0.2}.get(self._plugin, 2),
+                "job_finished_timeout": 60,
+            }
+            gc.freeze()  # MultiProc collects garbage in every round, which costs 0.1 s with the imports unfrozen
+            try:
+                graph = workflow.run(*self._plugin_for(progress))
+            except RuntimeError as error:
+                raise _explain(error) from None
+            finally:
+                gc.unfreeze()
+            last = (
+                "extract_signals" if level == "participant" else "learn_regions" if self._settings.per_person else None
+            )
+            files = [
+                path
+                for node in graph
+                if node.name == last and not self.submits_whole_graph
+                for path in node.result.outputs.result_file
+            ]
+            return [record for path in files for record in read_json(path)]
+
+    def _plugin_for(self, progress: Progress) -> tuple[Any, dict[str, Any] | None]:
+        settings, arguments = self._settings, self._arguments | {"progress": progress.show}
+        if self._plugin == "MultiProc":
+            # Forking shares the imports. It is safe here, as this process has started no threads of OpenMP.
+            context = {"mp_context": "fork"} if sys.platform == "linux" else {}
+            memory = max((settings.mem or 0) / 1024 - _SCHEDULER_GB, 0.1)
+            return LocalPlugin(context | arguments | {"n_procs": settings.nprocs, "memory_gb": memory}), None
+        if self._plugin == "SLURM":
+            return ClusterPlugin({"max_jobs": settings.max_jobs, "sbatch_args": settings.sbatch_args} | arguments), None
+        extra = {"dont_resubmit_completed_jobs": True} if self.submits_whole_graph else {"status_callback": progress}
+        return self._plugin, extra | self._arguments
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        """A folder of this run's own for Nipype. Those of runs that were killed are cleared away."""
+        root = work_folder(self._settings) / ("submitted" if self.submits_whole_graph else "nipype")
+        root.mkdir(parents=True, exist_ok=True)
+        if self.submits_whole_graph:
+            yield Path(tempfile.mkdtemp(dir=root))
+            return
+        with FileLock(root.with_suffix(".lock")):
+            for folder in root.iterdir():
+                with suppress(Timeout, OSError), FileLock(folder / "in-use.lock", timeout=0):
+                    shutil.rmtree(folder, ignore_errors=True)
+            folder = Path(tempfile.mkdtemp(dir=root))
+            in_use = FileLock(folder / "in-use.lock")
+            in_use.acquire()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            in_use.release()
+
+
+def _explain(error: RuntimeError) -> Exception:
+    """The error behind a node's failure, of which Nipype hands on only the traceback."""
+    if isinstance(error, ExecutionError):
+        return error
+    text = str(error)
+    if found := re.findall(r"\bInputError: (.*)", text):
+        return InputError(found[-1])
+    if found := re.findall(r"\bExecutionError: (.*)", text):
+        return ExecutionError(found[-1])
+    if found := re.findall(r"Error: (\[Errno \d+\].*)", text):
+        return OSError(found[0])
+    if found := re.findall(r"MemoryError:?(.*)", text):
+        return ExecutionError(
+            f"Out of memory.{found[-1]} Allow more, or lower --nprocs; the same command then carries on."
+        )
+    return ExecutionError(
+        f"A stage failed. This is a fault in dfnc-nipype; please report it with the lines below.\n{text}"
+    )
