@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from math import inf
 from typing import Any
@@ -226,7 +226,7 @@ class Settings:
 
     def values(self, *sections: str) -> dict[str, Any]:
         """The settings of some sections, with the defaults that follow from other settings filled in."""
-        known = asdict(self) | {"high_pass": self.high_pass_hz, "smoothing": self.smoothing_mm}
+        known = vars(self) | {"high_pass": self.high_pass_hz, "smoothing": self.smoothing_mm}
         return {
             option.name: known[option.name] for option in fields(self) if option.metadata.get("section") in sections
         }

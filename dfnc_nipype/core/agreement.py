@@ -18,18 +18,18 @@ def match_states(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def row_correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Pearson correlation of each row with its counterpart; NaN for a constant row."""
-    a, b = (x - x.mean(axis=1, keepdims=True, dtype=np.float64) for x in (a, b))
-    with np.errstate(invalid="ignore"):
-        return (a * b).sum(axis=1) / np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
+    return _cosines(*(x - x.mean(axis=1, keepdims=True, dtype=np.float64) for x in (a, b)))
 
 
 def state_agreement(a: np.ndarray, b: np.ndarray) -> dict[str, list[float]]:
-    """Correlations of states in the same order: as they are, and less what all states share.
+    """Likeness of states in the same order: their correlation, and the cosine of their departures from the mean state.
 
     The first is the usual figure, and is high for any two solutions, as states share the mean connectivity.
     """
-    shared = (a.mean(axis=0) + b.mean(axis=0)) / 2
-    return {"r": row_correlations(a, b).tolist(), "r_distinctive": row_correlations(a - shared, b - shared).tolist()}
+    return {
+        "r": row_correlations(a, b).tolist(),
+        "r_distinctive": _cosines(a - a.mean(axis=0), b - b.mean(axis=0)).tolist(),
+    }
 
 
 def order_sensitivity(pool: Search, orders: np.ndarray, centres: np.ndarray) -> list[dict[str, float]]:
@@ -52,3 +52,8 @@ def split_half(sample: Search, people: np.ndarray, centres: np.ndarray) -> dict[
         return {}
     found = [sample.centres(len(centres), _N_STARTS, rows) for rows in halves]
     return state_agreement(*(half[match_states(centres, half)] for half in found))
+
+
+def _cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return (a * b).sum(axis=1) / np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))

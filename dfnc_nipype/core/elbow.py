@@ -7,11 +7,11 @@ import numpy as np
 # The curve must run this far past the largest K that may be chosen.
 LOOK_AHEAD = 2
 
-# Cutting one Gaussian along its long axis also gives a bend. This is its sharpness at K = 2, 3, 4
-# (successive gains of the optimal scalar quantiser). A clear elbow is a tenth sharper, and at least 2.
-_GAUSSIAN_SHARPNESS = {2: 3.68, 3: 2.38, 4: 1.93}
+# Cutting one Gaussian along its long axis also gives a bend. This is its sharpness at K = 2 and 3
+# (successive gains of the optimal scalar quantiser). A clear elbow is a tenth sharper, and at least 2.5.
+_GAUSSIAN_SHARPNESS = {2: 3.68, 3: 2.38}
 _MARGIN = 1.1
-_MIN_SHARPNESS = 2.0
+_MIN_SHARPNESS = 2.5
 
 
 class Elbow(NamedTuple):

@@ -19,7 +19,7 @@ def state_sequence(n_volumes: int, dwell: float, preference: np.ndarray, rng: np
         length = max(1, round(dwell * preference[state] / preference.mean() * rng.uniform(0.7, 1.3)))
         states[start : start + length] = state
         start += length
-        state = (state + rng.integers(1, max(n_states, 2))) % n_states
+        state = (state + int(rng.integers(1, max(n_states, 2)))) % n_states
     return states
 
 

@@ -144,7 +144,8 @@ def fit_states(
         return Search(stack_rows(read("sample"), len(weights)), weights, seed, n_threads)
 
     # The pool and the sample are each as large as the budget allows, so only one is held at a time.
-    curve, checks = np.empty(0), {}
+    curve = np.empty(0)
+    checks: dict[str, Any] = {}
     if options.n_states is None or examine:
         curve = inertia_curve(load_sample() if options.refine else load_pool(), options.max_states, _N_ELBOW_STARTS)
     k = options.n_states or find_elbow(curve).n_states

@@ -1,8 +1,9 @@
 """Tests of one contrast on many measures, with one row for each person.
 
 The statistic is a Wald test with HC2 errors, so groups may differ in variance, as they do when
-one is censored more. Residuals of the covariates are permuted (Freedman and Lane), or flipped in
-sign for paired differences. People who lack a measure are left out of that measure alone.
+one is censored more. Residuals of the covariates are permuted (Freedman and Lane), which suits
+skewed errors, and flipped in sign, which suits unequal variances; the larger p counts. Paired
+differences are only flipped. People who lack a measure are left out of that measure alone.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special, stats
 
-_BATCH_VALUES = 4_000_000
+_BATCH_VALUES = 1_000_000
 
 
 class Design(NamedTuple):
@@ -82,9 +83,18 @@ class RobustModel:
         return responses @ self._estimator.T, covariance + floor * np.eye(self.n_tested), residuals
 
 
+class _Subset(NamedTuple):
+    """Measures that the same people have."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    model: RobustModel
+    residuals: np.ndarray
+
+
 def permutation_test(measures: np.ndarray, design: Design, n_permutations: int, seed: int) -> list[dict[str, float]]:
     """For each column of people × measures: effects, ``n``, ``p``, and ``p_corrected`` by max-T."""
-    n_people, n_measures = measures.shape
+    n_measures = measures.shape[1]
     results: list[dict[str, Any]] = [{"n": int(count)} for count in np.isfinite(measures).sum(axis=0)]
     by_block = np.argsort(design.blocks, kind="stable")
     design, measures = (
@@ -99,47 +109,52 @@ def permutation_test(measures: np.ndarray, design: Design, n_permutations: int, 
             residuals = model.without_nuisance(measures[rows].T)
             varies = np.linalg.norm(residuals, axis=1) > 1e-9 * np.linalg.norm(measures[rows], axis=0)
             columns = np.flatnonzero((known == np.isfinite(measures).T).all(axis=1) & varies)
-            subsets.append((rows, columns, model, residuals[columns]))
+            subsets.append(_Subset(rows, columns, model, residuals[columns]))
     if not any(len(columns) for _, columns, _, _ in subsets):
         return results
 
-    def evidence(draws: np.ndarray, axis: int) -> np.ndarray:
-        """-log p of every measure, for each draw of ranks or signs. SciPy repeats a draw for each measure."""
-        draw = draws[..., 0, :]
-        scores = np.zeros((*draw.shape[:-1], n_measures))
-        for rows, columns, model, residuals in subsets:
-            if design.paired:
-                shuffled = np.moveaxis(residuals * draw[..., None, rows], -2, 0)
-            else:
-                shuffled = residuals[:, np.argsort(draw[..., rows] + n_people * design.blocks[rows], axis=-1)]
-            scores[..., columns] = np.moveaxis(-np.log(np.maximum(model.p_values(shuffled), 1e-300)), 0, -1)
-        return scores
-
-    start = np.ones(n_people) if design.paired else np.arange(n_people)
-    test = stats.permutation_test(
-        (np.broadcast_to(start, (n_measures, n_people)),),
-        evidence,
-        permutation_type="samples" if design.paired else "pairings",
-        vectorized=True,
-        n_resamples=n_permutations,
-        batch=max(_BATCH_VALUES // (n_people * n_measures), 1),
-        alternative="greater",
-        axis=-1,
-        rng=seed,
-    )
-    # With few people SciPy lists every arrangement, the observed one among them.
-    drawn = int(len(test.null_distribution) == n_permutations)
-    nulls, observed = test.null_distribution, test.statistic * (1 - 1e-9)
-    p, corrected = (
-        ((null >= observed).sum(axis=0) + drawn) / (len(nulls) + drawn)
-        for null in (nulls, nulls.max(axis=1, keepdims=True))
-    )
+    schemes = [True] if design.paired else [True, False]
+    p, corrected = np.max([_resample(subsets, design.blocks, n_measures, flip, n_permutations, seed) for flip in schemes], axis=0)
     for rows, columns, model, _ in subsets:
         effects = model.effects(measures[np.ix_(rows, columns)].T)
         for place, column in enumerate(columns):
             results[column] |= {name: float(values[place]) for name, values in effects.items()}
             results[column] |= {"p": float(p[column]), "p_corrected": float(corrected[column])}
     return results
+
+
+def _resample(
+    subsets: list[_Subset], blocks: np.ndarray, n_measures: int, flip: bool, n_resamples: int, seed: int
+) -> np.ndarray:
+    """Each measure's p, and its p by max-T, from flips of sign or from permutations within sorted blocks."""
+
+    def evidence(draws: np.ndarray, axis: int) -> np.ndarray:
+        """-log p of every measure, for each draw of signs or ranks. SciPy repeats a draw for each measure."""
+        draw = draws[..., 0, :]
+        scores = np.zeros((*draw.shape[:-1], n_measures))
+        for rows, columns, model, residuals in subsets:
+            if flip:
+                shuffled = np.moveaxis(residuals * draw[..., None, rows], -2, 0)
+            else:
+                shuffled = residuals[:, np.argsort(draw[..., rows] + len(blocks) * blocks[rows], axis=-1)]
+            scores[..., columns] = np.moveaxis(-np.log(np.maximum(model.p_values(shuffled), 1e-300)), 0, -1)
+        return scores
+
+    test = stats.permutation_test(
+        (np.broadcast_to(np.ones(len(blocks)) if flip else np.arange(len(blocks)), (n_measures, len(blocks))),),
+        evidence,
+        permutation_type="samples" if flip else "pairings",
+        vectorized=True,
+        n_resamples=n_resamples,
+        batch=max(_BATCH_VALUES // (len(blocks) * n_measures), 1),
+        alternative="greater",
+        axis=-1,
+        rng=seed,
+    )
+    nulls, observed = test.null_distribution, test.statistic * (1 - 1e-9)
+    drawn = int(len(nulls) == n_resamples)  # else SciPy listed every arrangement, the observed one among them
+    counts = [(null >= observed).sum(axis=0) for null in (nulls, nulls.max(axis=1, keepdims=True))]
+    return (np.array(counts) + drawn) / (len(nulls) + drawn)
 
 
 def false_discovery_rates(p: np.ndarray) -> np.ndarray:

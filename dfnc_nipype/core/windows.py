@@ -17,7 +17,7 @@ from dfnc_nipype.errors import InputError
 
 MIN_WEIGHT_KEPT = 0.8
 MIN_WIDTH = 3
-MAX_CORRELATION = 1 - 1e-7
+MAX_CORRELATION = 1 - 1e-12
 
 # Float32's error in z grows with (mean square / variance) / (1 - r²), and stays under 1e-4
 # up to this value. Windows beyond it are computed directly in float64.

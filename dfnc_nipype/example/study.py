@@ -16,6 +16,7 @@ from dfnc_nipype.io.images import label_image, write_image
 SPACE = "MNI152NLin2009cAsym"
 _PARCEL_MM3 = 5000
 _N_DUMMIES = 2
+_N_SYSTEMS = 16
 _README = """# Simulated study
 
 Nobody was scanned: every value here is simulated by `python -m dfnc_nipype.example`.
@@ -40,7 +41,9 @@ class Example:
     def write(self, root: Path) -> None:
         rng, grid = np.random.default_rng(self.seed), Grid.mni(self.voxel_size)
         parcels = self._parcels(grid)
-        loadings = simulation.state_loadings(self.n_states, parcels.max(), rng)
+        # Neighbours in the atlas act together, which gives the state matrices blocks.
+        systems = np.arange(parcels.max()) * _N_SYSTEMS // parcels.max()
+        loadings = simulation.state_loadings(self.n_states, _N_SYSTEMS, rng)[:, systems]
         (root / "sourcedata").mkdir(parents=True, exist_ok=True)
         write_image(str(root / "sourcedata" / "parcels.nii.gz"), label_image(grid, parcels, []))
         people = pd.DataFrame({

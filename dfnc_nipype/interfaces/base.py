@@ -57,6 +57,8 @@ class Stage(SimpleInterface):
 
     def _run_interface(self, runtime: Any) -> Any:
         self._folder = runtime.cwd
+        # Once glibc has freed one large block, it reuses memory for smaller arrays instead of mapping it anew.
+        np.empty(30 << 20, np.uint8)
         # Parallel work is split by task, never within BLAS, so that results do not depend on the threads.
         with threadpool_limits(1):
             self._results.update(self._work(self.inputs.settings))

@@ -14,6 +14,8 @@ from dfnc_nipype.io.output_tables import read_table, write_table
 from dfnc_nipype.io.receipts import Receipt
 from dfnc_nipype.settings import Settings
 
+_MIN_PEOPLE = 8  # below this, the approximate p of a rank correlation is far too small
+
 
 def write_checks(receipt: Receipt, settings: Settings, by_state: dict[str, Any]) -> None:
     """``by_state`` holds the columns that only the fit and the assignment know."""
@@ -29,7 +31,7 @@ def write_checks(receipt: Receipt, settings: Settings, by_state: dict[str, Any])
         "top_share": seconds.max() / seconds.sum(),
     }).assign(**by_state)  # fmt: skip
     motion = runs.groupby("participant_id")["mean_fd"].mean().dropna()
-    if len(motion) > 3 and motion.nunique() > 1:
+    if len(motion) >= _MIN_PEOPLE and motion.nunique() > 1:
         with np.errstate(invalid="ignore", divide="ignore"):
             rho = shares.loc[motion.index].rank().corrwith(motion.rank())
         states["motion_rho"] = rho

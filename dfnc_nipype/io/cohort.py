@@ -46,7 +46,7 @@ def assemble_cohort(
     if settings.model:
         columns = model_columns(settings.model, names, named)
     else:
-        columns = np.flatnonzero(settle_coverage(missing)[1]).tolist()
+        columns = np.flatnonzero(settle_coverage(missing)).tolist()
     if len(columns) < 2:
         raise InputError(
             f"{candidates[0]['source']}: only {len(columns)} regions have a signal in most runs. Check the atlas, or lower --min-coverage."

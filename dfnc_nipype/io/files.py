@@ -86,11 +86,12 @@ def reading(
 ) -> Iterator[None]:
     """Turn a failure to read the user's file into a message for the user."""
     require_file(path)
+    expected: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, *errors)
     try:
         yield
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, *errors) as error:
+    except expected as error:
         raise InputError(f"{path}: cannot be read as {kind} ({' '.join(str(error).split())}). {remedy}") from None
 
 

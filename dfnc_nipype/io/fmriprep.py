@@ -102,7 +102,7 @@ def _person_runs(dataset: Dataset, person: str, selection: Selection | None) -> 
     for folder in _folders(dataset, person, "func"):
         for name in sorted(filter(_PREPROCESSED.fullmatch, folder.names)):
             entities = split_name(name)[0]
-            if entities.get("part", "mag") != "mag" or entities["sub"] != person:
+            if (entities.get("part", "mag"), entities.get("desc", "preproc"), entities["sub"]) != ("mag", "preproc", person):
                 continue
             parsed = parse_file_entities(f"/sub-{person}/{name}", entities=_entity_patterns())
             if selection is None or selection.wants(entities | parsed):
@@ -253,7 +253,7 @@ def _why_nothing(root: Path, selection: Selection) -> str:
     def has(pattern: str) -> bool:
         return any(root.glob(f"sub-*/func/{pattern}")) or any(root.glob(f"sub-*/ses-*/func/{pattern}"))
 
-    if has("*desc-preproc_bold.nii*") or has("*_bold.dtseries.nii"):
+    if has("*desc-preproc_bold.nii*") or has("*k_bold.dtseries.nii"):
         return f"None matches the selection {selection.query or sorted(selection.people)}. Check the selection flags."
     if inner := next((one for name in ("fmriprep", "derivatives/fmriprep") if (one := root / name).is_dir()), None):
         return f"Give the folder of fMRIPrep's output, which seems to be {inner}."

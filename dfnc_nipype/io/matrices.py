@@ -11,6 +11,7 @@ from dfnc_nipype.io.files import reading, require_file
 from dfnc_nipype.io.tables import column_key, is_missing, is_number, read_rows, to_numbers
 
 MAX_VALUES = 50_000_000
+MAX_BYTES = 1 << 30
 _INDEX_HEADINGS = {
     "",
     "index",
@@ -40,6 +41,8 @@ class Matrix(NamedTuple):
 def read_matrix(path: str, variable: str | None = None) -> Matrix:
     require_file(path)
     name = path.lower()
+    if os.path.getsize(path) > MAX_BYTES:
+        raise InputError(f"{path}: over the limit of {MAX_BYTES >> 30} GB for one run's signals. Give region signals, not voxels.")
     if name.endswith((".pkl", ".pickle", ".pklz", ".npz", ".xls", ".xlsx", ".json")):
         raise InputError(
             f"{path}: this format is not read (pickles never are). Save the signals as TSV, CSV, .npy or .mat."

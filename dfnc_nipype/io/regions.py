@@ -67,7 +67,8 @@ def make_regions(scaffold: Scaffold, sketches: Sequence[np.ndarray], settings: S
     """Split each label by its rows of the runs' sketches. Without sketches, labels stay whole."""
     voxels, grid = scaffold.voxels, scaffold.grid
     sorted_labels = scaffold.labels[voxels]
-    labels, rows, label_rows, means = np.zeros(grid.size, np.int64), [], [], []
+    labels, label_rows, means = np.zeros(grid.size, np.int64), [], []
+    rows: list[dict[str, Any]] = []
     for label in scaffold.table:
         if label["outcome"] is not None:
             label_rows.append(label | {"n_regions": 0, "silhouette": np.nan, "kept_share": np.nan})
@@ -118,7 +119,7 @@ def write_regions(
 ) -> str:
     """Write the image and its tables, and return the image's path within OUTPUT. ``atlas`` describes the source."""
     name = atlas["name"]
-    start = f"sub-{person}/func/sub-{person}_space-{space}" if person else f"tpl-{space}/func/tpl-{space}"
+    start = f"sub-{person}/anat/sub-{person}_space-{space}" if person else f"tpl-{space}/anat/tpl-{space}"
     prefix = f"{start}_atlas-{name}" + ("" if regions.dissimilarity is None else "_seg-hdbscan")
     image = f"{prefix}_dseg" + (".nii.gz" if regions.grid.is_volume else ".dlabel.nii")
     write_image(receipt.claim(image), label_image(regions.grid, regions.labels, regions.names))

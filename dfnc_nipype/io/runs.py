@@ -93,7 +93,8 @@ class Study:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Study":
-        return cls(**content | {part: [Run(**run) for run in content[part]] for part in ("runs", "candidates")})
+        runs, candidates = ([Run(**run) for run in content[part]] for part in ("runs", "candidates"))
+        return cls(runs, candidates, content["space"], content["layout"])
 
 
 def stem(path: StrPath) -> str:

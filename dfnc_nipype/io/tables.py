@@ -14,7 +14,7 @@ from dfnc_nipype.io.files import StrPath, read_text, reading, require_file
 
 MAX_TABLE_BYTES = 256 * 2**20
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null", "none", "-", "."})
-_DELIMITERS = ("\t", ";", ",", "|", " ")
+_DELIMITERS = ("\t", ";", "|", ",", " ")
 
 
 class Rows(NamedTuple):
@@ -106,7 +106,10 @@ def _prepare(lines: Iterable[str], delimiter: str) -> Iterable[str]:
 
 def _layout(lines: Sequence[str]) -> tuple[str, int]:
     """The first separator that gives most lines the same number of cells, and that number."""
-    for delimiter in _DELIMITERS:
+    words = lines[-1].split()
+    # Numbers with decimal commas, set apart by spaces.
+    spaced = "\t" not in lines[-1] and len(words) > 1 and all(is_number(word) and word[-1] != "," for word in words)
+    for delimiter in (" ",) if spaced else _DELIMITERS:
         widths = [len(next(csv.reader(_prepare([line[:100_000]], delimiter), delimiter=delimiter))) for line in lines]
         if sum(width > 1 for width in widths) > len(widths) / 2:
             whole = (

@@ -121,7 +121,7 @@ def _outlines() -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     ]
     shadows = []
     for (across, up), _ in _VIEWS:
-        shadow = brain.any(axis=3 - across - up).T
+        shadow = brain.max(axis=3 - across - up).T
         columns, rows = (
             slice(max(used[0] - 1, 0), used[-1] + 2)
             for used in (np.flatnonzero(shadow.any(axis=axis)) for axis in (0, 1))

@@ -51,7 +51,8 @@ def plot_states(centroids: np.ndarray, nodes: pd.DataFrame, occupancy: Sequence[
     width, height = margin + side * n_columns + 0.9, margin + (side + 0.25) * n_rows
     figure, limit = Figure((width, height)), colour_limit(centroids)
     # Where there is no room for every name, the widest groups are named.
-    centres, shown = (bounds[:-1] + bounds[1:] - 1) / 2, []
+    centres = (bounds[:-1] + bounds[1:] - 1) / 2
+    shown: list[int] = []
     for group in np.argsort(-np.diff(bounds), kind="stable"):
         if all(abs(centres[group] - centres[other]) > 0.125 * len(order) / side for other in shown):
             shown.append(group)
@@ -146,7 +147,9 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
             axes.vlines(places, low, high, color="k", linewidth=1.5, zorder=3)
             axes.hlines(median, places - 0.35 * width, places + 0.35 * width, color="k", linewidth=2, zorder=3)
         several = len(columns) > 1
-        axes.set(ylabel=title, xlabel="State" * several, ylim=(0, None))
+        axes.set(
+            ylabel=title, xlabel="State" * several, ylim=(0, 1.08 * np.nan_to_num(metrics[columns].max(axis=None)) or 1)
+        )
         axes.set_xticks(range(len(columns) * several), [str(state + 1) for state in range(len(columns) * several)])
         axes.spines[["top", "right"]].set_visible(False)
     if len(levels) > 1:

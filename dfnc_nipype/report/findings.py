@@ -63,7 +63,7 @@ def findings(outputs: Outputs) -> Iterator[str]:
     if len(outputs.null):
         primary = outputs.null.iloc[0]
         verdict = "more than" if primary["p"] <= _LEVEL else "not reliably more than"
-        few = " With under 19 surrogates, p cannot reach 0.05." * (primary["n_surrogates"] < 19)
+        few = " With under 19 surrogates, p cannot reach 0.05." if primary["n_surrogates"] < 19 else ""
         yield (
             f"The states explain {primary['observed']:.2%} of the windows' variance, {verdict} in stationary surrogates "
             f"({primary['surrogate_min']:.2%} to {primary['surrogate_max']:.2%}; p = {primary['p']:.3g}).{few}"

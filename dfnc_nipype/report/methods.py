@@ -131,11 +131,11 @@ def _tests(outputs: Outputs) -> Iterator[str]:
         scheme = (
             "sign flips of paired differences"
             if contrast["entity"]
-            else "Freedman-Lane permutations" + (f" within {settings.blocks}" if settings.blocks else "")
+            else "sign flips and as many Freedman-Lane permutations" + (f" within {settings.blocks}" if settings.blocks else "")
         )
         yield (
             f"The effect of {contrast['name']} on occupancy, dwell time and transition rate was tested with the person as the unit{adjusted} "
-            f"(heteroscedasticity-robust Wald statistic; up to {settings.permutations:,} {scheme}; max-T correction). Edges of each person's "
+            f"(heteroscedasticity-robust Wald statistic; up to {settings.permutations:,} {scheme}; {'' if contrast['entity'] else 'the larger p taken; '}max-T correction). Edges of each person's "
             "mean connectivity in each state were tested in the same model, with the false discovery rate controlled over all states."
         )
     if settings.null:

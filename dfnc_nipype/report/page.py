@@ -36,9 +36,7 @@ def write_report(receipt: Receipt, settings: Settings, prefixes: list[str], cont
         receipt.claim("logs/CITATION.md"), "\n\n".join([text, *references]).replace("<", "&lt;").encode() + b"\n"
     )
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"), autoescape=True, trim_blocks=True
-    )
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "templates"), autoescape=True)
     environment.filters |= {"cell": _cell, "describe": describe}
     page = environment.get_template("report.html").render(
         **summary,

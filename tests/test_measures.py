@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dfnc_nipype.core.measures import intraclass_correlation, state_measures, tally_states
+from tests.studies import SignalStudy, plain_windows, read
+
+
+def test_measures_of_a_sequence_counted_by_hand():
+    found = state_measures(tally_states(np.array([0, 0, 0, 1, 1, -1, 0, 0, 1]), 3, 2.0))
+    assert (found["occupancy_1"], found["occupancy_3"], found["n_transitions"]) == (5 / 8, 0, 2)
+    assert (found["transitions_per_minute"], found["dwell_time_1"], found["transition_1_2"]) == (10, 5, 0.4)
+    assert np.isnan([found["dwell_time_2"], found["dwell_time_3"], found["transition_3_3"]]).all()
+
+
+@given(st.lists(st.integers(-1, 2), min_size=1, max_size=60))
+def test_no_transition_is_counted_across_a_gap(states):
+    expected = sum(a != b and min(a, b) >= 0 for a, b in zip(states, states[1:], strict=False))
+    assert state_measures(tally_states(np.array(states), 3, 1.0))["n_transitions"] == expected
+
+
+def test_gaps_bias_neither_rates_nor_dwell_times():
+    rng = np.random.default_rng(0)
+    states = (rng.random(400_000) < 0.05).cumsum() % 2
+    found = state_measures(tally_states(np.where(rng.random(len(states)) < 0.3, -1, states), 2, 2.0))
+    assert (found["dwell_time_1"], found["transitions_per_minute"]) == pytest.approx((40, 1.5), rel=0.04)
+
+
+def test_icc_of_shrout_and_fleisss_example():
+    ratings = np.array([[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]], float)
+    assert intraclass_correlation(ratings.ravel(), np.repeat(range(6), 4)) == pytest.approx(0.17, abs=0.005)
+
+
+def test_tables_follow_from_plain_windows_and_the_centroids(dfnc, tmp_path, out):
+    study = SignalStudy(tmp_path / "in", n_states=3)
+    study.runs[0][50:60] = np.nan
+    for number, run in enumerate(study.runs):
+        (study.root / f"sub-{number + 1:02d}.npy").unlink()
+        np.save(study.root / f"sub-{number // 2}_run-{number % 2 + 1}.npy", run)
+    dfnc(study.root, out, "group", *study.flags, "--high-pass", 0, "--low-pass", 0, "--n-states", 3)
+    windows = [plain_windows(run, 2) for run in study.runs[:2]]
+    distances = [np.linalg.norm(one[:, None] - np.load(out / "group/centroids.npy"), axis=2) for one in windows]
+    labels = [np.where(np.isnan(one[:, 0]), np.nan, one.argmin(axis=1) + 1) for one in distances]
+
+    sequence, run = read(out / "sub-0/func/sub-0_run-1_states.tsv"), read(out / "group/metrics.tsv").iloc[0]
+    np.testing.assert_array_equal(sequence["state"], labels[0])
+    assert np.isnan(labels[0]).any() and sequence["onset"].tolist() == list(range(0, 358, 2))
+    assert run["distance_ratio"] == pytest.approx(
+        np.nanmean(distances[0].sum(axis=1) / distances[0].min(axis=1) - 1), rel=1e-4
+    )
+    person, both = read(out / "group/participant_metrics.tsv").iloc[0], np.concatenate(labels)
+    assert person["occupancy_2"] == pytest.approx((both == 2).sum() / np.isfinite(both).sum())
+    assert person["n_transitions"] == sum((np.abs(np.diff(one)) > 0).sum() for one in labels)
+    np.testing.assert_allclose(
+        np.load(out / "group/participant_state_connectivity.npy")[0, 1],
+        np.vstack(windows)[both == 2].mean(axis=0),
+        atol=1e-4,
+    )
+    static = np.arctanh(np.corrcoef(study.runs[1].T)[np.triu_indices(12, 1)])
+    np.testing.assert_allclose(np.load(out / "group/run_static_connectivity.npy")[1], static, atol=1e-4)
+    assert read(out / "group/reliability.tsv")["icc"].notna().any()

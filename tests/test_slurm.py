@@ -1,0 +1,116 @@
+"""Against a real SLURM, such as the one that ``tests/local-slurm.sh`` starts."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from tests.conftest import command, run_command
+from tests.studies import BoldStudy, assert_same_results, stamps
+from tests.test_execution import wait_until
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("sbatch") and os.environ.get("SLURM_CONF")),
+    reason='no SLURM for tests; as root, start one with eval "$(tests/local-slurm.sh start)"',
+)
+
+
+def jobs(tag, states="all", fields="%i"):
+    listed = subprocess.check_output(["squeue", "--noheader", f"--states={states}", f"--format=%k {fields}"], text=True)
+    return [line.split()[1:] for line in listed.splitlines() if line.split()[0] == tag]
+
+
+@pytest.fixture
+def tag(tmp_path):
+    """A comment that marks this test's jobs."""
+    return f"{tmp_path.name}-{os.getpid()}"
+
+
+def test_results_equal_multiprocs_despite_spaces_and_a_failing_squeue(tmp_path, tag):
+    study, out = BoldStudy(tmp_path / "my input"), tmp_path / "my output"
+    (tools := tmp_path / "bin").mkdir()
+    (tools / "squeue").write_text(
+        f'#!/bin/sh\necho >> {tools}/calls\n[ $(($(wc -l < {tools}/calls) % 8)) = 1 ] && exit 1\nexec {shutil.which("squeue")} "$@"\n'
+    )
+    (tools / "squeue").chmod(0o755)
+    environment = {name: value for name, value in os.environ.items() if name != "LOGNAME"} | {
+        "PATH": f"{tools}:{os.environ['PATH']}"
+    }
+    run_command(
+        study.root,
+        out,
+        "group",
+        *study.flags,
+        "--plugin",
+        "SLURM",
+        "--nprocs",
+        2,
+        "--sbatch-args",
+        f"--comment={tag} --time=9",
+        env=environment,
+    )
+    run_command(study.root, tmp_path / "local", "group", *study.flags)
+    assert_same_results(out, tmp_path / "local")
+
+    submitted = jobs(tag, fields="%j %C %m %l")
+    for stage in ("extract_signals", "cluster_batches", "assign_windows"):
+        assert sum(stage in name for name, *_ in submitted) == 2
+    assert {cpus for name, cpus, *_ in submitted if "fit_states" in name} == {"2"}
+    assert len({memory for _, _, memory, _ in submitted}) > 3 and {limit for *_, limit in submitted} == {"9:00"}
+
+
+def test_a_job_killed_for_memory_ends_the_run_with_an_account(signals, out, tag):
+    printed = run_command(
+        signals.root,
+        out,
+        "group",
+        *signals.flags,
+        "--plugin",
+        "SLURM",
+        f"--sbatch-args=--comment={tag} --mem=20M",
+        status=1,
+    )
+    assert "memory" in printed and "sub-0" in printed and "SLURM job" in printed
+
+
+def test_a_refusal_is_passed_on(signals, out):
+    assert "nvalid partition" in run_command(
+        signals.root, out, "group", *signals.flags, "--plugin", "SLURM", "--sbatch-args=-p nowhere", status=1
+    )
+
+
+def test_the_queue_is_capped_and_ctrl_c_cancels(signals, out, tag):
+    words = [
+        signals.root,
+        out,
+        "group",
+        *signals.flags,
+        "--plugin",
+        "SLURM",
+        "--max-jobs",
+        1,
+        f"--sbatch-args=--comment={tag} --hold",
+    ]
+    job = subprocess.Popen(command(*words))
+    wait_until(lambda: jobs(tag, "PENDING"))
+    with pytest.raises(subprocess.TimeoutExpired):
+        job.wait(2)
+    job.send_signal(signal.SIGINT)
+    assert job.wait(20) == 130
+    assert jobs(tag, fields="%T") == [["CANCELLED"]]
+
+
+def test_an_array_of_participants_and_then_the_group(dfnc, bold, tmp_path, out):
+    words = " ".join(
+        command(bold.root, out, "participant", *bold.flags, "--participant-label", "0$SLURM_ARRAY_TASK_ID")
+    )
+    subprocess.run(
+        ["sbatch", "--wait", "--array=1-4", "--mem=2G", f"--output={tmp_path}/%a.log", "--wrap", words],
+        check=True,
+        timeout=240,
+    )
+    before = stamps(out, "sub-*/func/*_timeseries.tsv")
+    dfnc(bold.root, out, "group", *bold.flags)
+    assert len(before) == 4 and stamps(out, "sub-*/func/*_timeseries.tsv") == before

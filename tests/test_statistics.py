@@ -1,0 +1,160 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from dfnc_nipype.core import simulation
+from dfnc_nipype.core.statistics import Design, RobustModel, permutation_test
+from dfnc_nipype.core.surrogates import phase_randomise
+from tests.studies import SignalStudy, read
+
+
+def design_of(tested, *covariates, blocks=None):
+    n = len(tested)
+    return Design(
+        np.reshape(tested, (n, -1)) * 1.0,
+        np.column_stack([np.ones(n), *covariates]),
+        np.zeros(n, int) if blocks is None else blocks,
+    )
+
+
+@given(seed=st.integers(0, 10**6))
+def test_effects_and_errors_equal_statsmodels(seed):
+    rng = np.random.default_rng(seed)
+    tested, covariate, response = rng.standard_normal((3, 30))
+    model = RobustModel(design_of(tested, covariate), np.arange(30))
+    found, expected = (
+        model.effects(response),
+        sm.OLS(response, np.column_stack([tested, covariate, np.ones(30)])).fit(cov_type="HC2"),
+    )
+    assert found["effect"] == pytest.approx(expected.params[0])
+    assert found["ci_high"] - found["effect"] == pytest.approx(stats.t.ppf(0.975, model.dof) * expected.bse[0])
+
+
+def test_permutation_p_values_agree_with_classical_tests():
+    rng, group = np.random.default_rng(0), np.arange(60) % 3
+    values = rng.standard_normal((60, 1)) + 0.5 * (group[:, None] == 1)
+    two = group < 2
+    found = permutation_test(values[two], design_of(group[two]), 5000, 0)[0]
+    assert found["p"] == pytest.approx(stats.ttest_ind(values[group == 1, 0], values[group == 0, 0]).pvalue, abs=0.02)
+    many = permutation_test(values, design_of(np.eye(3)[group, 1:]), 5000, 0)[0]
+    assert many["p"] == pytest.approx(
+        stats.f_oneway(*(values[group == g, 0] for g in range(3)), equal_var=False).pvalue, abs=0.03
+    )
+    assert many["ci_low"] <= many["effect"] < many["ci_high"]
+    paired = permutation_test(
+        values[:10], Design(np.ones((10, 1)), np.ones((10, 0)), np.zeros(10, int), True), 5000, 0
+    )[0]
+    assert paired["p"] == pytest.approx(
+        stats.permutation_test((values[:10, 0],), np.mean, permutation_type="samples").pvalue
+    )
+
+
+@pytest.mark.parametrize("case", ["covariate", "variance", "sites"])
+def test_the_familywise_error_is_five_percent(case):
+    rng, rejected = np.random.default_rng(1), 0
+    for seed in range(300):
+        group, site = np.arange(48) < 16, np.arange(48) // 8 % 3 if case == "sites" else np.zeros(48, int)
+        group = rng.random(48) < 0.3 + 0.2 * site if case == "sites" else group
+        age = rng.standard_normal(48) + 1.5 * group * (case == "covariate")
+        values = (
+            rng.standard_normal((48, 4)) * (1 + 1.5 * group * (case == "variance"))[:, None] + (age + 2 * site)[:, None]
+        )
+        values[rng.random(48) < 0.2, 3] = np.nan
+        results = permutation_test(values, design_of(group, age, site == 1, site == 2, blocks=site), 199, seed)
+        rejected += min(result.get("p_corrected", 1) for result in results) <= 0.05
+    assert stats.binomtest(rejected, 300, 0.05).pvalue > 0.01
+
+
+@pytest.fixture
+def groups(tmp_path):
+    """Twenty people with two sessions. Patients, and everybody's second session, stay longer in one state."""
+    (root := tmp_path / "in").mkdir()
+    rng = np.random.default_rng(0)
+    loadings = simulation.state_loadings(2, 10, rng)
+    for person in range(20):
+        for session in (1, 2):
+            states = simulation.state_sequence(300, 50, np.array([(1 + person % 2) * session, 1.5]), rng)
+            np.save(root / f"sub-{person:02d}_ses-{session}.npy", simulation.switching_signals(loadings, states, rng))
+            np.savetxt(root / f"sub-{person:02d}_ses-{session}_fd.txt", rng.uniform(0, rng.uniform(0.1, 0.4), 300))
+    table = pd.DataFrame({
+        "participant_id": [f"{person:02d}" for person in range(20)], "dx": ["control", "patient"] * 10, "twin": [0, 1] * 10,
+        "age": [np.nan, *rng.uniform(20, 60, 19)], "site": np.arange(20) // 7, "same": "x",
+    })  # fmt: skip
+    table.to_csv(root / "participants.tsv", sep="\t", index=False, na_rep="n/a")
+    return root, ["--timeseries", "*.npy", "--tr", 2, "--motion", "*_fd.txt", "--n-states", 2]
+
+
+def test_a_planted_difference_is_found_with_the_person_as_the_unit(dfnc, groups, out):
+    root, flags = groups
+    assert "sub-00" in dfnc(root, out, "group", *flags, "--contrast", "dx", "--covariates", "age", "--blocks", "site")
+    found = read(out / "group/statistics.tsv").set_index("measure").loc["occupancy_1"]
+    people = read(out / "group/participant_metrics.tsv").join(
+        read(root / "participants.tsv").drop(columns="participant_id")
+    )
+    expected = sm.formula.ols("occupancy_1 ~ dx + age + C(site) + mean_fd", people).fit()
+    assert found["effect"] == pytest.approx(expected.params["dx[T.patient]"], rel=1e-5)
+    assert found["n"] == 19 and found["p"] <= found["p_corrected"] < 0.01
+    assert read(out / "group/statistics_excluded.tsv").to_numpy().tolist() == [["sub-00", "no value for age"]]
+    assert read(out / "group/sites.tsv")["n_people"].tolist() == [7, 7, 6]
+
+    people["edge"] = np.load(out / "group/participant_state_connectivity.npy")[:, 1, 3]
+    edges = read(out / "group/edge_statistics.tsv")
+    assert edges["effect"][45 + 3] == pytest.approx(
+        sm.formula.ols("edge ~ dx + age + C(site) + mean_fd", people).fit().params["dx[T.patient]"], abs=1e-5
+    )
+    np.testing.assert_allclose(edges["q"], sm.stats.multipletests(edges["p"], method="fdr_bh")[1], rtol=1e-5)
+
+
+def test_paired_continuous_and_many_level_contrasts(dfnc, groups, out):
+    root, flags = groups
+    for contrast, n, planted in (("session", 20, True), ("age", 19, False), ("site", 20, False)):
+        dfnc(root, out, "group", *flags, "--contrast", contrast)
+        found = read(out / "group/statistics.tsv").iloc[0]
+        assert (
+            found["n"] == n
+            and (found["p_corrected"] < 0.05) == planted
+            and found["ci_low"] <= found["effect"] <= found["ci_high"]
+        )
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["dx", "--covariates", "twin"], "confounded"),
+        (["dx", "--blocks", "twin"], "confounded"),
+        (["same"], "needs two"),
+        (["agee"], "Did you mean age"),
+    ],
+)
+def test_a_design_that_cannot_answer_is_refused_before_any_work(dfnc, groups, out, words, cause):
+    assert cause in dfnc(groups[0], out, "group", *groups[1], "--contrast", *words, status=2)
+    assert not out.exists()
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    n_volumes=st.integers(60, 150),
+    n_regions=st.sampled_from([3, 90]),
+    censored=st.sampled_from([0, 0.2]),
+)
+def test_surrogates_keep_correlations_and_censoring(seed, n_volumes, n_regions, censored):
+    rng = np.random.default_rng(seed)
+    signals = rng.standard_normal((n_volumes, n_regions)) @ rng.standard_normal((n_regions, n_regions)) + 5
+    kept = rng.random(n_volumes) >= censored
+    signals[~kept] = np.nan
+    surrogate = phase_randomise(signals, rng)
+    assert np.array_equal(np.isnan(surrogate), np.isnan(signals))
+    np.testing.assert_allclose(np.corrcoef(surrogate[kept].T), np.corrcoef(signals[kept].T), atol=1e-6)
+    assert abs(np.corrcoef(surrogate[kept, 0], signals[kept, 0])[0, 1]) < 0.7
+
+
+@pytest.mark.parametrize(("n_states", "rejects"), [(3, True), (1, False)])
+def test_the_null_rejects_switching_signals_only(dfnc, tmp_path, out, n_states, rejects):
+    study = SignalStudy(tmp_path / "in", 10, n_states=n_states)
+    dfnc(study.root, out, "group", *study.flags, "--null", 19, "--n-states", 3)
+    primary = read(out / "group/null.tsv").iloc[0]
+    assert (primary["p"] <= 0.05) == rejects == (primary["observed"] > primary["surrogate_max"])
