@@ -89,7 +89,10 @@ def whole_brain_study(n_people, n_volumes=240):
     """2 mm float32 runs with noise in every voxel, which packs as badly as fMRIPrep's. Four are distinct."""
 
     def make(folder):
-        rng, grid = np.random.default_rng(0), Grid((91, 109, 91), np.array([[-2, 0, 0, 90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1.0]]))
+        rng, grid = (
+            np.random.default_rng(0),
+            Grid((91, 109, 91), np.array([[-2, 0, 0, 90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1.0]])),
+        )
         parcels = load_atlas("aal", None).on(grid)
         mask = ndimage.binary_fill_holes(ndimage.binary_closing(grid.unflatten(parcels > 0), iterations=4))
         parcels = np.unique(parcels, return_inverse=True)[1]
@@ -108,8 +111,14 @@ def whole_brain_study(n_people, n_volumes=240):
                 continue
             with igzip.open(paths[-1], "wb", 1) as stream:
                 stream.write(header.binaryblock + bytes(4))
-                for signals in simulation.switching_signals(loadings, simulation.state_sequence(n_volumes, 50, np.ones(3), rng), rng):
-                    stream.write((1000 + 10 * signals[parcels] + 20 * rng.standard_normal(grid.size)).astype(np.float32).tobytes())
+                for signals in simulation.switching_signals(
+                    loadings, simulation.state_sequence(n_volumes, 50, np.ones(3), rng), rng
+                ):
+                    stream.write(
+                        (1000 + 10 * signals[parcels] + 20 * rng.standard_normal(grid.size))
+                        .astype(np.float32)
+                        .tobytes()
+                    )
         (folder / "task-rest_bold.json").write_text('{"RepetitionTime": 2}')
 
     return made(f"whole-brain-{n_people}-{n_volumes}", make)
@@ -134,10 +143,14 @@ def cifti_study(n_people, n_volumes):
         rng, surface = np.random.default_rng(0), nib.cifti2.BrainModelAxis.from_mask(np.ones(91282), "CortexLeft")
         parcels = np.arange(91282) * 200 // 91282
         table = {label: (f"area{label}", (0, 0, 0, 1)) for label in range(101)}
-        nib.Cifti2Image(parcels[None] // 2 + 1.0, (nib.cifti2.LabelAxis(["a"], [table]), surface)).to_filename(folder / "areas.dlabel.nii")
+        nib.Cifti2Image(parcels[None] // 2 + 1.0, (nib.cifti2.LabelAxis(["a"], [table]), surface)).to_filename(
+            folder / "areas.dlabel.nii"
+        )
         for person in range(n_people):
             (func := folder / f"sub-{person}" / "func").mkdir(parents=True, exist_ok=True)
-            values = rng.standard_normal((n_volumes, 200), np.float32)[:, parcels] + rng.standard_normal((n_volumes, 91282), np.float32)
+            values = rng.standard_normal((n_volumes, 200), np.float32)[:, parcels] + rng.standard_normal(
+                (n_volumes, 91282), np.float32
+            )
             image = nib.Cifti2Image(values, (nib.cifti2.SeriesAxis(0, 2, n_volumes), surface))
             image.to_filename(func / f"sub-{person}_task-rest_space-fsLR_den-91k_bold.dtseries.nii")
         (folder / "task-rest_bold.json").write_text('{"RepetitionTime": 2}')

@@ -1,6 +1,7 @@
 """The command line: flags to settings, and errors to messages. Nothing heavy is imported before it is needed."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -82,6 +83,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     # Set before NumPy loads. Jobs inherit them, and run in parallel instead.
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         settings = make_settings(given, config_file)

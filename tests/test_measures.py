@@ -3,8 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dfnc_nipype.core.measures import intraclass_correlation, state_measures, tally_states
+from dfnc_nipype.core.measures import count_steps, intraclass_correlation, state_measures, tally_runs
 from tests.studies import SignalStudy, plain_windows, read
+
+
+def tally_states(states, n_states, tr):
+    return tally_runs(count_steps(states, n_states)[None], np.array([tr]))
 
 
 def test_measures_of_a_sequence_counted_by_hand():

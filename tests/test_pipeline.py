@@ -87,6 +87,8 @@ def test_a_model_lends_its_regions_to_new_people(dfnc, bold, tmp_path, out):
     for pattern in ("tpl-*/**/*_dseg.nii.gz", "sub-02/func/*_states.tsv", "group/centroids.npy"):
         assert only(out, pattern).read_bytes() == only(model, pattern).read_bytes()
     assert "--regions hdbscan" in dfnc(bold.root, out, "group", "--model", model, "--regions", "atlas", status=2)
+    dfnc(bold.root, model, "parcellation", *bold.flags, "--min-region-size", 4000)
+    assert "not the image" in dfnc(bold.root, out, "group", "--model", model, status=2)
 
 
 def test_one_run_is_a_study(dfnc, tmp_path, out):

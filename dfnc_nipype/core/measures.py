@@ -26,8 +26,9 @@ class Tally(NamedTuple):
     """Counts that add up over a person's runs."""
 
     seconds: np.ndarray  # in each state
-    followed_seconds: np.ndarray  # in each state, in windows whose successor is kept
-    steps: np.ndarray  # from state to state, between adjacent kept windows
+    watched_seconds: np.ndarray  # likewise, less the last window before each gap
+    paired_seconds: np.ndarray  # of adjacent kept windows
+    steps: np.ndarray  # from state to state, between those
 
 
 def assign_windows(run: WindowSource, centres: np.ndarray) -> Assignment:
@@ -48,27 +49,33 @@ def distance_ratio(distances: np.ndarray) -> float:
     return float(np.mean(distances[defined].sum(axis=1) / own[defined] - 1)) if defined.any() else np.nan
 
 
-def tally_states(states: np.ndarray, n_states: int, tr: float) -> Tally:
-    before, after = states[:-1].astype(int), states[1:]
-    adjacent = (before >= 0) & (after >= 0)
-    steps = np.bincount(before[adjacent] * n_states + after[adjacent], minlength=n_states**2).reshape(n_states, -1)
-    return Tally(np.bincount(states[states >= 0], minlength=n_states) * tr, steps.sum(axis=1) * tr, steps)
+def count_steps(states: np.ndarray, n_states: int) -> np.ndarray:
+    """Windows of each state by what follows: a column for each state, one for the run's end, and one for a gap."""
+    after = np.append(np.where(states[1:] < 0, n_states + 1, states[1:]), n_states)
+    pairs = (states.astype(int) * (n_states + 2) + after)[states >= 0]
+    return np.bincount(pairs, minlength=n_states * (n_states + 2)).reshape(n_states, -1)
+
+
+def tally_runs(counts: np.ndarray, trs: np.ndarray) -> Tally:
+    """Add up the ``count_steps`` of some runs."""
+    seconds = np.tensordot(trs, counts, 1)
+    return Tally(seconds.sum(axis=1), seconds[:, :-1].sum(axis=1), seconds[:, :-2].sum(), counts.sum(axis=0)[:, :-2])
 
 
 def state_measures(tally: Tally) -> dict[str, float]:
     """Occupancy, transitions and dwell times, by column name. What cannot be known is NaN.
 
-    Dwell time is the time in a state over the exits seen. Only time in which an exit could have
-    been seen counts, so that gaps lengthen nobody's dwell times.
+    Dwell time is the time in a state over the exits seen. The window before a gap, from which
+    no exit could be seen, does not count, so that gaps lengthen nobody's dwell times.
     """
     exits = tally.steps.sum(axis=1) - tally.steps.diagonal()
     occupancy = _ratio(tally.seconds, tally.seconds.sum())
-    dwell = _ratio(tally.followed_seconds, exits)
+    dwell = _ratio(tally.watched_seconds, exits)
     matrix = _ratio(tally.steps, tally.steps.sum(axis=1, keepdims=True))
     return {
         **{f"occupancy_{state}": value for state, value in enumerate(occupancy.tolist(), 1)},
         "n_transitions": int(exits.sum()),
-        "transitions_per_minute": float(_ratio(60 * exits.sum(), tally.followed_seconds.sum())),
+        "transitions_per_minute": float(_ratio(60 * exits.sum(), tally.paired_seconds)),
         **{f"dwell_time_{state}": value for state, value in enumerate(dwell.tolist(), 1)},
         **{f"transition_{i}_{j}": p for i, row in enumerate(matrix.tolist(), 1) for j, p in enumerate(row, 1)},
     }

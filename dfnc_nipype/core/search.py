@@ -13,14 +13,22 @@ N_COMPONENTS = 64
 class Search:
     """K-means on one set of points. Each start has its own seed, so threads change no result.
 
-    With ``reduce=False`` every start runs in full dimension, which is plain k-means.
+    ``scores`` are the components, if they are known. With the points themselves, this is plain k-means.
     """
 
     def __init__(
-        self, points: np.ndarray, weights: np.ndarray, seed: int, n_threads: int = 1, reduce: bool = True
+        self, points: np.ndarray, weights: np.ndarray, seed: int, n_threads: int = 1, scores: np.ndarray | None = None
     ) -> None:
         self.points, self.weights, self.seed, self.n_threads = points, weights, seed, n_threads
-        self.scores = principal_scores(points, N_COMPONENTS, np.random.default_rng(seed)) if reduce else points
+        rng = np.random.default_rng(seed)
+        self.scores = principal_scores(points, N_COMPONENTS, rng, n_threads) if scores is None else scores
+
+    def subset(self, most: int) -> "Search":
+        """The same search among at most so many points, evenly spaced."""
+        if len(self.points) <= most:
+            return self
+        rows = np.linspace(0, len(self.points) - 1, most).astype(int)
+        return Search(self.points[rows], self.weights[rows], self.seed, self.n_threads, self.scores[rows])
 
     def starts(self, k: int, n_starts: int, rows: np.ndarray | None = None) -> list[Partition]:
         """Distinct solutions among the components, best first, for all points or for ``rows``."""

@@ -140,14 +140,17 @@ def fit_states(
         pieces = (piece[rows] for piece, rows in zip(read("centroids"), in_pool, strict=True))
         return Search(stack_rows(pieces, len(orders)), np.ones(len(orders)), seed, n_threads)
 
-    def load_sample() -> Search:
-        return Search(stack_rows(read("sample"), len(weights)), weights, seed, n_threads)
+    def load_sample(scores: np.ndarray | None = None) -> Search:
+        return Search(stack_rows(read("sample"), len(weights)), weights, seed, n_threads, scores)
 
     # The pool and the sample are each as large as the budget allows, so only one is held at a time.
-    curve = np.empty(0)
+    curve, sample_scores = np.empty(0), None
     checks: dict[str, Any] = {}
     if options.n_states is None or examine:
-        curve = inertia_curve(load_sample() if options.refine else load_pool(), options.max_states, _N_ELBOW_STARTS)
+        search = load_sample() if options.refine else load_pool()
+        curve = inertia_curve(search.subset(_MAX_ELBOW_ROWS), options.max_states, _N_ELBOW_STARTS)
+        sample_scores = search.scores if options.refine else None
+        del search
     k = options.n_states or find_elbow(curve).n_states
     _require(k, len(weights), "windows", "Add runs")
     if not options.refine:
@@ -163,7 +166,7 @@ def fit_states(
         if not options.refine and budget.batch_stride > 1 and options.clusterer is None:
             centres = _settle_on_whole_pool(read, centres)
     if options.refine or examine:
-        sample = load_sample()
+        sample = load_sample(sample_scores)
         if options.refine:
             centres = sample.best(k, N_SEARCH_STARTS, _N_FINALISTS, rival=centres).centres
         if examine:
@@ -180,10 +183,10 @@ def conventional_states(
     examine: bool = True,
 ) -> States:
     """The baseline: the elbow sweep and k-means over all windows at once, in full dimension."""
-    search = Search(points, weights, options.seed, n_threads, reduce=False)
+    search = Search(points, weights, options.seed, n_threads, scores=points)
     curve = np.empty(0)
     if options.n_states is None:
-        curve = inertia_curve(search, options.max_states, N_INIT, max_rows=len(points))
+        curve = inertia_curve(search, options.max_states, N_INIT)
     k = options.n_states or find_elbow(curve).n_states
     _require(k, len(points), "windows", "Add runs")
     centres = search.best(k, N_INIT).centres
@@ -207,11 +210,8 @@ def all_windows(runs: Iterable[tuple[int, WindowSource]], n_windows: int) -> tup
     return stack_rows(blocks(), n_windows), _join(weights), _join(people)
 
 
-def inertia_curve(search: Search, max_states: int, n_starts: int, max_rows: int = _MAX_ELBOW_ROWS) -> np.ndarray:
+def inertia_curve(search: Search, max_states: int, n_starts: int) -> np.ndarray:
     """Mean squared distance to the nearest centre, for k = 1, 2, … and a little past ``max_states``."""
-    if len(search.points) > max_rows:
-        rows = np.linspace(0, len(search.points) - 1, max_rows).astype(int)
-        search = Search(search.points[rows], search.weights[rows], search.seed, search.n_threads)
     largest = min(max_states + LOOK_AHEAD, max(len(search.points) - 1, 1))
     return np.array([search.best(k, n_starts).inertia for k in range(1, largest + 1)]) / search.weights.sum()
 

@@ -114,7 +114,9 @@ def permutation_test(measures: np.ndarray, design: Design, n_permutations: int, 
         return results
 
     schemes = [True] if design.paired else [True, False]
-    p, corrected = np.max([_resample(subsets, design.blocks, n_measures, flip, n_permutations, seed) for flip in schemes], axis=0)
+    p, corrected = np.max(
+        [_resample(subsets, design.blocks, n_measures, flip, n_permutations, seed) for flip in schemes], axis=0
+    )
     for rows, columns, model, _ in subsets:
         effects = model.effects(measures[np.ix_(rows, columns)].T)
         for place, column in enumerate(columns):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from dfnc_nipype.core.measures import SUMMARY_MEASURES, Tally, state_measures
+from dfnc_nipype.core.measures import SUMMARY_MEASURES, state_measures, tally_runs
 from dfnc_nipype.core.statistics import Design, RobustModel, false_discovery_rates, permutation_test
 from dfnc_nipype.io.design import Plan, plan_test
 from dfnc_nipype.io.output_tables import read_table, write_table
@@ -37,7 +37,7 @@ def write_statistics(receipt: Receipt, settings: Settings) -> dict[str, Any]:
     table.insert(1, "contrast", plan.label)
     covariates = [*plan.values.columns[not plan.entity :], *(["mean_fd"] if notes is None else [])]
     write_table(receipt, "group/statistics", table, {"Covariates": covariates, "Permutations": settings.permutations})
-    edges = _test_edges(group, runs, members, design)
+    edges = _test_edges(group, steps.sum(axis=2).T * runs["repetition_time"].to_numpy(), members, design)
     write_table(receipt, "group/edge_statistics", edges)
     left_out = pd.DataFrame({"participant_id": list(plan.left_out), "reason": list(plan.left_out.values())})
     write_table(receipt, "group/statistics_excluded", left_out)
@@ -64,18 +64,9 @@ def _runs_of_people(runs: pd.DataFrame, chosen: Any, plan: Plan) -> list[np.ndar
     return [np.asarray(rows[person]) for person in plan.values.index]
 
 
-def _state_seconds(runs: pd.DataFrame) -> np.ndarray:
-    return (
-        runs.filter(regex=r"^occupancy_\d+$").fillna(0).to_numpy()
-        * (runs["n_windows"] * runs["repetition_time"]).to_numpy()[:, None]
-    )
-
-
 def _pooled_measures(runs: pd.DataFrame, steps: np.ndarray, members: list[np.ndarray]) -> pd.DataFrame:
-    seconds, followed = _state_seconds(runs), steps.sum(axis=2) * runs["repetition_time"].to_numpy()[:, None]
-    table = pd.DataFrame(
-        [state_measures(Tally(*(part[rows].sum(axis=0) for part in (seconds, followed, steps)))) for rows in members]
-    )
+    trs = runs["repetition_time"].to_numpy()
+    table = pd.DataFrame([state_measures(tally_runs(steps[rows], trs[rows])) for rows in members])
     motion = runs["mean_fd"].to_numpy(float)
     table["mean_fd"] = [np.nanmean(motion[rows]) if np.isfinite(motion[rows]).any() else np.nan for rows in members]
     return table
@@ -94,24 +85,24 @@ def _with_motion(plan: Plan, motion: np.ndarray) -> tuple[Design, list[str] | No
     return design, None
 
 
-def _test_edges(group: str, runs: pd.DataFrame, members: list[list[np.ndarray]], design: Design) -> pd.DataFrame:
+def _test_edges(group: str, state_seconds: np.ndarray, members: list[list[np.ndarray]], design: Design) -> pd.DataFrame:
     """Each edge of each person's mean connectivity in each state, among those who visit it."""
     path = os.path.join(group, "run_state_connectivity.npy")
     names = read_table(os.path.join(group, "nodes.tsv"))["name"].to_numpy()
     first, second = np.triu_indices(len(names), 1)
     tables = []
-    for state, seconds in enumerate(_state_seconds(runs).T):
+    for state, seconds in enumerate(state_seconds):
         weights = [
             csr_array(
                 (seconds[np.concatenate(level)], np.concatenate(level), np.cumsum([0, *map(len, level)])),
-                (len(level), len(runs)),
+                (len(level), len(seconds)),
             )
             for level in members
         ]
         rows = np.flatnonzero(np.all([level.sum(axis=1) > 0 for level in weights], axis=0))
         effect, p = np.full((2, len(first)), np.nan)
         if len(rows) > 2 and (model := RobustModel(design, rows)).estimable:
-            for edges in np.array_split(np.arange(len(first)), len(first) * len(runs) // _BLOCK_VALUES + 1):
+            for edges in np.array_split(np.arange(len(first)), len(first) * len(seconds) // _BLOCK_VALUES + 1):
                 block = np.nan_to_num(np.load(path, mmap_mode="r")[:, state, edges[0] : edges[-1] + 1]).astype(float)
                 means = [(level[rows] @ block).T / level[rows].sum(axis=1) for level in weights]
                 responses = means[1] - means[0] if design.paired else means[0]

@@ -89,7 +89,9 @@ def person_column(table: pd.DataFrame, name: str, path: str, categorical: bool) 
         if np.isinf(values).any():
             raise InputError(f"{path}: {name} is infinite for {values.abs().idxmax()}. Write a number or n/a.")
     else:
-        values = values.groupby(values.map(str.casefold)).transform(lambda spellings: spellings.mode()[0])
+        values = values.groupby(values.map(lambda level: level.casefold().rstrip("."))).transform(
+            lambda spellings: spellings.mode()[0]
+        )
     if len(clash := values.index[values.groupby(level=0).transform("nunique") > 1]):
         raise InputError(
             f"{path}: {clash[0]} is listed twice, with different values of {name}. Keep one row for each person."

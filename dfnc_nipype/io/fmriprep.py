@@ -102,7 +102,11 @@ def _person_runs(dataset: Dataset, person: str, selection: Selection | None) -> 
     for folder in _folders(dataset, person, "func"):
         for name in sorted(filter(_PREPROCESSED.fullmatch, folder.names)):
             entities = split_name(name)[0]
-            if (entities.get("part", "mag"), entities.get("desc", "preproc"), entities["sub"]) != ("mag", "preproc", person):
+            if (entities.get("part", "mag"), entities.get("desc", "preproc"), entities["sub"]) != (
+                "mag",
+                "preproc",
+                person,
+            ):
                 continue
             parsed = parse_file_entities(f"/sub-{person}/{name}", entities=_entity_patterns())
             if selection is None or selection.wants(entities | parsed):

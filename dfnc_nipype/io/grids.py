@@ -1,6 +1,8 @@
 """Where an image's values lie: a grid of voxels, or CIFTI grayordinates. Values are flat, in file order."""
 
+import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -21,12 +23,14 @@ _MNI_BOX = np.array([[-78.0, -112.0, -72.0], [78.0, 78.0, 86.0]])
 class Grid:
     shape: tuple[int, ...]
     affine: np.ndarray
-    brain_models: Any = None  # CIFTI's axis; the affine then means nothing
+    brain_models: Any = None  # CIFTI's map of them; the affine is then that of its voxels
 
     @classmethod
     def of(cls, image: Any) -> "Grid":
         if isinstance(image, nib.Cifti2Image):
-            return cls((image.shape[1],), np.eye(4), image.header.get_axis(1))
+            models = image.header.get_index_map(1)
+            affine = models.volume.transformation_matrix_voxel_indices_ijk_to_xyz.matrix if models.volume else np.eye(4)
+            return cls((image.shape[1],), affine, models)
         return cls(tuple(map(int, image.shape[:3])), image.affine)
 
     @classmethod
@@ -50,14 +54,26 @@ class Grid:
     def voxel_volume(self) -> float:
         return float(abs(np.linalg.det(self.affine))) if self.is_volume else _GRAYORDINATE_MM3
 
+    @cached_property
+    def _grayordinates(self) -> np.ndarray:
+        """A number for each that is the same in every file: from its structure, mesh and vertex, or from its voxel."""
+        numbers = np.empty(self.size, np.int64)
+        for model in self.brain_models.brain_models:
+            own = numbers[model.index_offset : model.index_offset + model.index_count]
+            if model.vertex_indices is not None:
+                mesh = zlib.crc32(f"{model.brain_structure} {model.surface_number_of_vertices}".encode())
+                own[:] = -((mesh << 24) + np.array(list(model.vertex_indices)))
+            else:
+                millimetres = np.rint(4 * apply_affine(self.affine, list(model.voxel_indices_ijk))).astype(int)
+                own[:] = (millimetres + (1 << 15)) @ [1 << 32, 1 << 16, 1]
+        return numbers
+
     def matches(self, other: "Grid") -> bool:
         if self.shape != other.shape:
             return False
-        return (
-            np.allclose(self.affine, other.affine, atol=1e-3)
-            if self.is_volume
-            else self.brain_models == other.brain_models
-        )
+        if self.is_volume:
+            return np.allclose(self.affine, other.affine, atol=1e-3)
+        return np.array_equal(self._grayordinates, other._grayordinates)
 
     def coordinates(self, voxels: np.ndarray) -> np.ndarray:
         """Millimetres of some voxels of a volume."""
@@ -73,7 +89,12 @@ class Grid:
                 "A CIFTI run needs a .dlabel.nii atlas, and a volume a NIfTI one. Change --atlas or --space."
             )
         if not self.is_volume:
-            return _shared_grayordinates(self.brain_models, target.brain_models)[voxels]
+            _, ours, theirs = np.intersect1d(self._grayordinates, target._grayordinates, return_indices=True)
+            if not (target._grayordinates[theirs] < 0).any() and (self._grayordinates < 0).any():
+                raise InputError("Its surfaces are not those of the atlas. Use an atlas of the same density.")
+            places = np.full(target.size, -1)
+            places[theirs] = ours
+            return places[voxels]
         nearest = np.floor(self._positions(target, voxels, transform) + 0.5).astype(int)
         inside = ((nearest >= 0) & (nearest < self.shape)).all(axis=1)
         return np.where(inside, np.ravel_multi_index(tuple(nearest.T), self.shape, mode="clip", order="F"), -1)
@@ -111,30 +132,3 @@ def map_points(transform: str, points: np.ndarray) -> np.ndarray:
 
     with reading(transform, "an ANTs transform", "Run fMRIPrep again.", KeyError, TransformFileError, TransformIOError):
         return np.asarray(TransformChain.from_filename(transform, fmt="h5").map(points))
-
-
-def _shared_grayordinates(source: Any, target: Any) -> np.ndarray:
-    for name, count in target.nvertices.items():
-        if source.nvertices.get(name, count) != count:
-            raise InputError(
-                f"Its surface has {count} vertices, and the atlas's {source.nvertices[name]}. Match their densities."
-            )
-    if (
-        source.affine is not None
-        and target.affine is not None
-        and not np.allclose(source.affine, target.affine, atol=1e-3)
-    ):
-        raise InputError("Its subcortical voxels lie on another grid than the atlas's. Match their densities.")
-
-    def places(axis: Any) -> list[tuple[Any, ...]]:
-        return list(
-            zip(
-                np.where(axis.surface_mask, axis.name, "").tolist(),
-                axis.vertex.tolist(),
-                *axis.voxel.T.tolist(),
-                strict=True,
-            )
-        )
-
-    known = {place: index for index, place in enumerate(places(source))}
-    return np.array([known.get(place, -1) for place in places(target)])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from math import prod
 from typing import Any
 from xml.parsers.expat import ExpatError
@@ -9,22 +10,28 @@ from xml.parsers.expat import ExpatError
 import nibabel as nib
 import numpy as np
 from isal import igzip
-from nibabel.cifti2 import Cifti2HeaderError, LabelAxis, ScalarAxis
+from nibabel.cifti2 import BrainModelAxis, Cifti2HeaderError, LabelAxis, ScalarAxis
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import StrPath, reading, write_bytes
 from dfnc_nipype.io.grids import Grid
+from dfnc_nipype.io.receipts import signature
 
 MAX_VOXELS = 100_000_000
 MAX_VOLUMES = 30_000
 _MAX_GZIP_RATIO = 1100  # deflate cannot pack more tightly
-_CIFTI_BLOCK = 200
+_CIFTI_BLOCK = 400
 
 
 def open_image(path: StrPath) -> Any:
     """An image whose header is plausible. No data are read."""
+    return _open_image(os.fspath(path), str(signature(path)))
+
+
+@lru_cache(maxsize=24)  # a CIFTI header takes a quarter of a second to parse
+def _open_image(path: str, _signature: str) -> Any:
     with reading(
         path,
         "an image",
@@ -120,8 +127,13 @@ class Series:
             stream.read(1)  # reaching the end checks gzip's checksum
 
     def _cifti_rows(self) -> Iterator[np.ndarray]:
-        for first in range(0, self.n_volumes, _CIFTI_BLOCK):  # time runs fastest on disk
-            yield from np.ascontiguousarray(self._image.dataobj[first : first + _CIFTI_BLOCK])
+        # Time runs fastest on disk, so each block of volumes takes a pass over the file.
+        block = np.empty((min(self.n_volumes, _CIFTI_BLOCK), self.grid.size), np.float32)
+        for first in range(0, self.n_volumes, _CIFTI_BLOCK):
+            rows = block[: self.n_volumes - first]
+            for start in range(0, self.grid.size, 512):
+                rows[:, start : start + 512] = self._image.dataobj[:, start : start + 512][first : first + len(rows)]
+            yield from rows
 
 
 def label_image(grid: Grid, labels: np.ndarray, names: list[str]) -> Any:
@@ -149,6 +161,6 @@ def _volume(grid: Grid, values: np.ndarray) -> Any:
 
 
 def _cifti(values: np.ndarray, axis: Any, grid: Grid, intent: str) -> Any:
-    image = nib.Cifti2Image(values.astype(np.float32), (axis, grid.brain_models))
+    image = nib.Cifti2Image(values.astype(np.float32), (axis, BrainModelAxis.from_index_mapping(grid.brain_models)))
     image.nifti_header.set_intent(intent)
     return image

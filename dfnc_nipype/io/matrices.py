@@ -29,6 +29,7 @@ _INDEX_HEADINGS = {
 }
 # Headings that programs make up, and that say nothing of what an axis is.
 _GENERIC = re.compile(r"(v|x|t|tr|var|col|column|vol|volume|time|tp|frame)?[ _]?\d+(\.\d+)?", re.IGNORECASE)
+_MEASUREMENT = re.compile(r"[(−+-]?\d*[.,]\d")  # a number with something after it is a faulty value, not a name
 
 
 class Matrix(NamedTuple):
@@ -42,7 +43,9 @@ def read_matrix(path: str, variable: str | None = None) -> Matrix:
     require_file(path)
     name = path.lower()
     if os.path.getsize(path) > MAX_BYTES:
-        raise InputError(f"{path}: over the limit of {MAX_BYTES >> 30} GB for one run's signals. Give region signals, not voxels.")
+        raise InputError(
+            f"{path}: over the limit of {MAX_BYTES >> 30} GB for one run's signals. Give region signals, not voxels."
+        )
     if name.endswith((".pkl", ".pickle", ".pklz", ".npz", ".xls", ".xlsx", ".json")):
         raise InputError(
             f"{path}: this format is not read (pickles never are). Save the signals as TSV, CSV, .npy or .mat."
@@ -144,7 +147,7 @@ def _is_labels(cells: list[str], data: list[str], strict: bool = False) -> bool:
     With ``strict``, whole numbers must also rise.
     """
     known = [cell for cell in cells if not is_missing(cell)]
-    if sum(not is_number(cell) for cell in known) > len(known) / 2:
+    if sum(not (is_number(cell) or _MEASUREMENT.match(cell)) for cell in known) > len(known) / 2:
         return True
     if len(known) < len(cells) or not all(map(is_number, cells)):
         return False

@@ -22,6 +22,7 @@ def describe_model(settings: Settings, regions_file: str | None, names: list[str
         "settings": _shared(settings) | ({"template": settings.template} if settings.template else {}),
         "from_images": not settings.timeseries,
         "regions_file": regions_file,
+        "regions_digest": regions_file and content_digest(Path(settings.output_dir, regions_file)),
         "template_digest": content_digest(settings.template) if settings.template else None,
         "regions": names,
         "regions_are_named": named,
@@ -66,6 +67,12 @@ def check_model(settings: Settings) -> None:
                 f"{root}: the model was fitted with {flag(name)} {theirs[name]}, and cannot be applied with {value}. "
                 "Leave the option out, and the model's value is used."
             )
+    if model["regions_file"] and not settings.timeseries:
+        with reading(image := Path(root, model["regions_file"]), "the model's regions"):
+            if content_digest(image) != model["regions_digest"]:
+                raise InputError(
+                    f"{image}: is not the image that the states were fitted with. Run that group level again."
+                )
     if settings.template:
         with reading(settings.template, "a template"):
             if content_digest(settings.template) != model["template_digest"]:

@@ -112,15 +112,15 @@ def _identify(paths: list[str], root: str) -> list[Run]:
 
 
 def _from_xcpd(run: Run) -> bool:
-    return "_stat-mean_timeseries." in os.path.basename(run.source)
+    return re.search(r"_(atlas|seg)-.*_timeseries\.", os.path.basename(run.source)) is not None
 
 
 def _pair_motion(runs: list[Run], files: list[str], root: str) -> dict[str, list[str]]:
-    """Each run's motion files: those with its entities; or, without sub-… in paths, its name or its folder."""
+    """Each run's motion files: those with its entities, or its person's if it is their one run; or, without sub-… in paths, its name or its folder."""
 
     def keys(path: str) -> list[str]:
         if "sub" in (entities := _entities(path, root)):
-            return [Run(path, entities).name]
+            return [Run(path, entities).name, f"sub-{entities['sub']} alone"]
         words = [
             word for word in re.split(r"[\W_]+", stem(path).lower()) if word not in ("fd", "motion", "ts", "timeseries")
         ]
@@ -150,6 +150,10 @@ def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], se
             return next((path for path in found if run.entities.items() <= split_name(path)[0].items()), None)
 
         run.outliers, run.motion = own("outliers.tsv"), own("motion.tsv")
+        if not (run.outliers or run.motion or "Cleaning" in metadata):
+            run.warnings.append(
+                "No _outliers.tsv lies beside the signals. If XCP-D deleted volumes, the gaps are unknown."
+            )
         denoised = [
             name
             for name in sorted(folder.names)

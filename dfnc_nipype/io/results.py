@@ -12,7 +12,7 @@ import pandas as pd
 
 from dfnc_nipype.core.elbow import find_elbow
 from dfnc_nipype.core.kmeans import cluster_means
-from dfnc_nipype.core.measures import Tally, state_measures, tally_states
+from dfnc_nipype.core.measures import count_steps, state_measures, tally_runs
 from dfnc_nipype.core.windows import edges_to_matrix, window_width
 from dfnc_nipype.io.columns import describe
 from dfnc_nipype.io.files import array_writer, write_array, write_bytes, write_json
@@ -80,14 +80,14 @@ def write_measures(
             for kind, own in (("state", shape), ("static", shape[1:]))
         }
         steps_path = receipt.claim("group/run_transition_counts.npy")
-        write_steps = stack.enter_context(array_writer(steps_path, (len(runs), shape[0], shape[0]), np.int32))
+        write_steps = stack.enter_context(array_writer(steps_path, (len(runs), shape[0], shape[0] + 2), np.int32))
         for unit, group, columns in _units(results):
-            tallies = [tally_states(one.states, shape[0], one.run["tr"]) for one in group]
+            steps = np.array([count_steps(one.states, shape[0]) for one in group])
             if unit == "run":
                 _write_sequence(receipt, group[0], window)
-                write_steps(tallies[0].steps)
-            total = Tally(*(np.sum(part, axis=0) for part in zip(*tallies, strict=True)))
-            seconds = np.array([tally.seconds.sum() for tally in tallies])
+                write_steps(steps)
+            trs = np.array([one.run["tr"] for one in group])
+            total, seconds = tally_runs(steps, trs), trs * steps.sum(axis=(1, 2))
             shares = seconds / max(seconds.sum(), 1e-30)
             rows[unit].append(columns | state_measures(total) | _quality(group, shares))
             writers[unit, "state"](

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import sgemm
 
 from dfnc_nipype.core.cleaning import Cleaning
 from dfnc_nipype.errors import InputError
@@ -20,7 +21,7 @@ from dfnc_nipype.settings import Settings
 SAMPLE_RUNS = 20
 SKETCH_LENGTH = 1600  # values for each voxel, over all sampled runs
 _MAX_SKETCHED_VOLUMES = 2000
-_BLOCK_VOLUMES = 32
+_BLOCK_VOLUMES = 64
 
 
 @dataclass
@@ -125,7 +126,15 @@ def sketch_run(run: Run, grid: Grid, voxels: np.ndarray, length: int, settings: 
             row = index % _BLOCK_VOLUMES
             np.subtract(volume, origin, out=block[row], casting="same_kind")
             if row == _BLOCK_VOLUMES - 1 or index == operator.shape[1] - 1:
-                sketch += block[: row + 1].T @ operator[:, index - row : index + 1].T
+                sgemm(
+                    1,
+                    operator[:, index - row : index + 1],
+                    block[: row + 1].T,
+                    1,
+                    sketch.T,
+                    trans_b=True,
+                    overwrite_c=True,
+                )
         sketch *= (np.sqrt(len(operator)) / np.maximum(np.linalg.norm(sketch, axis=1), 1e-30))[:, None]
     sketch[~np.isfinite(sketch.sum(axis=1))] = 0
     result = np.zeros((len(voxels), len(operator)), np.float16)

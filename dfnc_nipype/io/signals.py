@@ -85,6 +85,12 @@ class SignalWriter:
             "SamplingFrequency": 1 / cleaning.tr,
             "Cleaning": self._settings.values(CLEANING),
         }
+        band = [cleaning.high_pass, cleaning.low_pass * (cleaning.low_pass < 0.5 / cleaning.tr)]
+        about["SoftwareFilters"] = {
+            f"{kind}-pass filter": {"cutoff (Hz)": ours or earlier}
+            for kind, ours, earlier in zip(("High", "Low"), band, run.band, strict=True)
+            if ours or earlier
+        }
         if self._settings.timeseries:
             # Binary, as text would take longer than the rest of the analysis. Centring spares float32's digits.
             write_json(receipt.claim(f"{name}.json"), about | {"Columns": names}, indent=None)
@@ -103,7 +109,7 @@ class SignalWriter:
             "path": os.path.relpath(path, receipt.root),
             "digest": content_digest(path),
             "tr": cleaning.tr,
-            "filter": [cleaning.high_pass, cleaning.low_pass * (cleaning.low_pass < 0.5 / cleaning.tr)],
+            "filter": band,
             "n_volumes": len(signals),
             "censored": np.flatnonzero(~cleaning.kept).tolist(),
             "degrees_of_freedom": round(cleaning.degrees_of_freedom, 1),

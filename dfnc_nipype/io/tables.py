@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -30,7 +31,7 @@ def read_rows(path: StrPath, ragged: bool = True) -> Rows:
         raise InputError(
             f"{path}: over the limit of {MAX_TABLE_BYTES >> 20} MB for a text table. Is it the right file?"
         )
-    text = read_text(path)
+    text = unicodedata.normalize("NFKC", read_text(path))  # no-break spaces, full-width digits
     if "\0" in text:
         raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8.")
     lines = text.split("\n")
@@ -125,7 +126,8 @@ def _without_titles(rows: list[tuple[int, list[str]]], width: int) -> list[tuple
     """Drop comments, and lines of prose above the table. AFNI and NumPy write their header as a comment."""
 
     def is_comment(row: list[str]) -> bool:
-        return row[0].startswith("#") and not is_missing(row[0])
+        spreadsheet_error = re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", row[0], re.IGNORECASE)
+        return row[0].startswith("#") and not spreadsheet_error and not (row[0] == "#" and len(row) == width > 2)
 
     def is_title(row: list[str]) -> bool:
         filled = [cell for cell in row if cell]

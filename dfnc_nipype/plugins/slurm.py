@@ -2,8 +2,11 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -46,18 +49,20 @@ class ClusterPlugin(Supervised, SLURMPlugin):
             scriptfile,
         ]
         for attempt in range(self._max_tries + 4):
-            done = _call(command)
-            if not done.returncode or not any(phrase in done.stderr.lower() for phrase in _BUSY):
+            with _uninterrupted():  # a job that is submitted but not noted would never be cancelled
+                done = _call(command)
+                if not done.returncode:
+                    job = int(done.stdout.split()[-1].split(";")[0])
+                    self._pending[job], self._jobs[job], self._states[job] = node.output_dir(), (node, log), "PENDING"
+                    self._changed_at = time.monotonic()
+                    return job
+            if not any(phrase in done.stderr.lower() for phrase in _BUSY):
                 break
             time.sleep(self._retry_timeout * 2**attempt)
-        if done.returncode:
-            raise ExecutionError(
-                f"SLURM refused the job for {describe_job(node)}: {' '.join(done.stderr.split())} Check --sbatch-args and --max-jobs."
-            )
-        job = int(done.stdout.split()[-1].split(";")[0])
-        self._pending[job], self._jobs[job], self._states[job] = node.output_dir(), (node, log), "PENDING"
-        self._changed_at = time.monotonic()
-        return job
+        raise ExecutionError(
+            f"SLURM refused the job for {describe_job(node)}: {' '.join(done.stderr.split())}. "
+            "Check --sbatch-args and --max-jobs."
+        )
 
     def _is_pending(self, taskid: int) -> bool:
         if self._states[taskid] != "COMPLETED":
@@ -114,10 +119,18 @@ class ClusterPlugin(Supervised, SLURMPlugin):
             _call(["scancel", *map(str, self._pending)])
 
 
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _call(command: list[str]) -> subprocess.CompletedProcess[str]:
     try:
-        # In a session of its own, so that Ctrl-C cannot cut off sbatch between submitting and telling.
-        return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False, start_new_session=True)
+        return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     except FileNotFoundError:
         raise ExecutionError(
             f"{command[0]} is not on the PATH. Run --plugin SLURM on a submit host, or use MultiProc."

@@ -171,5 +171,6 @@ def _levels(groups: pd.Series) -> Any:
 def _arrange(nodes: pd.DataFrame) -> tuple[np.ndarray, list[str], np.ndarray]:
     """The regions' order, their groups' names, and where each group starts and ends."""
     column = next(name for name in ("network", "parent", "name") if name in nodes and nodes[name].notna().any())
-    codes, names = pd.factorize(nodes[column].fillna("other"))
+    labels = nodes[column].fillna("other").astype(str)
+    codes, names = pd.factorize(labels.groupby(labels.str.casefold()).transform("first"))
     return np.argsort(codes, kind="stable"), list(map(plain, names)), np.append(0, np.bincount(codes).cumsum())

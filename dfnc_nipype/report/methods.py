@@ -131,7 +131,8 @@ def _tests(outputs: Outputs) -> Iterator[str]:
         scheme = (
             "sign flips of paired differences"
             if contrast["entity"]
-            else "sign flips and as many Freedman-Lane permutations" + (f" within {settings.blocks}" if settings.blocks else "")
+            else "sign flips and as many Freedman-Lane permutations"
+            + (f" within {settings.blocks}" if settings.blocks else "")
         )
         yield (
             f"The effect of {contrast['name']} on occupancy, dwell time and transition rate was tested with the person as the unit{adjusted} "

@@ -1,0 +1,86 @@
+import copy
+import json
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nipype
+import pytest
+from nipype.interfaces.utility import IdentityInterface
+from nipype.pipeline import engine as pe
+
+from dfnc_nipype import Settings
+from dfnc_nipype.cli import make_settings
+from dfnc_nipype.workflows import init_dfnc_wf
+from tests.conftest import ROOT
+from tests.studies import only, read, state_accuracy
+
+HOST = runpy.run_path(str(ROOT / "workflows/fmriprep_host.py"))
+
+
+def bold_wf(name, files):
+    """A workflow with the nested nodes of fMRIPrep's init_bold_wf, which hand on finished files."""
+    workflow = pe.Workflow(name)
+    for field, port in HOST["PORTS"].items():
+        inner, node, output = port.split(".")
+        source = pe.Node(IdentityInterface([output]), node)
+        setattr(source.inputs, output, files[field])
+        (nested := pe.Workflow(inner)).add_nodes([source])
+        workflow.add_nodes([nested])
+    return workflow
+
+
+@pytest.mark.parametrize(
+    ("plugin", "arguments"), [("Linear", {}), ("MultiProc", {"n_procs": 2, "mp_context": "spawn"})]
+)
+def test_the_graph_runs_inside_a_host_like_fmriprep(bold, tmp_path, out, plugin, arguments):
+    runs, before = [], copy.deepcopy(nipype.config._sections)
+    for person in range(1, 5):
+        paths = {
+            "bold_files": bold.path(person),
+            "mask_files": bold.path(person, "desc-brain_mask.nii.gz"),
+            "confounds_files": bold.confounds(person),
+        }
+        files = {
+            field: str(shutil.copy(path, tmp_path / f"{field}{person}{''.join(path.suffixes)}"))
+            for field, path in paths.items()
+        }
+        runs.append(bold_wf(f"bold_{person}_wf", files | {"skip_vols": person}))
+    host = pe.Workflow("host", base_dir=tmp_path / "work")
+    host.config["execution"] |= {"poll_sleep_duration": 0.05, "crashdump_dir": str(tmp_path)}
+    names = [f"/raw/sub-0{person}_task-rest_bold.nii.gz" for person in range(1, 5)]
+    HOST["attach_dfnc"](host, runs, names, [2.0] * 4, Settings(output_dir=out, atlas=bold.atlas))
+    host.run(plugin, arguments)
+    assert state_accuracy(out, bold.states) > 0.85
+    assert read(out / "group/metrics.tsv")["n_censored"].tolist() == [1, 2, 3, 4]
+    assert nipype.config._sections == before
+    if plugin == "Linear":  # Nipype's cache alone would not bring a deleted output back
+        only(out, "sub-02/func/*_states.tsv").unlink()
+        host.run(plugin)
+        assert only(out, "sub-02/func/*_states.tsv").exists()
+
+
+def test_the_graph_is_drawn_without_knowing_the_cohort(tmp_path):
+    drawn = init_dfnc_wf(settings=Settings(output_dir=tmp_path, null=5, contrast="x")).write_graph(
+        str(tmp_path / "graph.dot"), format="dot"
+    )
+    assert 10 < Path(drawn).read_text().count("label=") < 50
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "value"),
+    [("two-step-paper", "refine", False), ("hdbscan-paper", "per_person", True), ("slurm-site", "plugin", "SLURM")],
+)
+def test_the_settings_files_are_read(name, setting, value):
+    given = {"output_dir": "out"} | ({"template": "maps.nii"} if "two" in name else {})
+    assert getattr(make_settings(given, str(ROOT / f"workflows/{name}.yml")), setting) == value
+
+
+def test_the_boutiques_descriptor_is_current_and_valid():
+    path = ROOT / "interfaces/dfnc-nipype.json"
+    assert json.loads(path.read_text()) == runpy.run_path(str(ROOT / "interfaces/make_descriptor.py"))["descriptor"]()
+    assert (
+        subprocess.check_output([Path(sys.executable).with_name("bosh"), "validate", path], text=True).strip() == "OK"
+    )
