@@ -45,7 +45,8 @@ def images():
         add(
             f"Region means, {n_runs} × 240 volumes",
             ours,
-            f"{peer.seconds / ours.seconds:.1f}× nilearn ({peer.seconds:.1f} s, {peer.gigabytes:.1f} GB); values within {error:.0e}",
+            f"{peer.seconds / ours.seconds:.1f}× nilearn ({peer.seconds:.1f} s, {peer.gigabytes:.1f} GB); values within"
+            f" {error:.0e}",
         )
     add(
         "Region means, 1 × 1,200 volumes",

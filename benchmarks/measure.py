@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -24,10 +23,10 @@ def measure(*words, environment=None):
     with open(SCRATCH / "last.log", "w") as log:
         process = psutil.Popen(list(map(str, words)), stdout=log, stderr=log, cwd=ROOT, env=environment)
         while process.poll() is None:
-            with suppress(psutil.Error, subprocess.TimeoutExpired):
+            with suppress(psutil.Error):
                 found = [one.memory_full_info() for one in [process, *process.children(True)]]
                 peak, summed = max(peak, sum(one.pss for one in found)), max(summed, sum(one.rss for one in found))
-                process.wait(0.3)
+                process.wait(0.25)
     if process.returncode:
         raise RuntimeError((SCRATCH / "last.log").read_text())
     return Cost(time.perf_counter() - start, peak / 1e9, summed / 1e9)

@@ -1,12 +1,13 @@
 """Speed, quality and memory of finding states."""
 
 import numpy as np
+import pandas as pd
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.inputs import HCP_TR, SCRATCH, hcp_cohort, hcp_files, made, simulated_cohort
-from benchmarks.measure import command, publish, timed
+from benchmarks.measure import command, fresh_output, publish, timed
 from dfnc_nipype import sliding_window_connectivity
 from dfnc_nipype.core.kmeans import cluster_means, cluster_sums, squared_distances
 
@@ -55,7 +56,10 @@ def paper_size():
     def add(name, seconds):
         rows.append((name, f"{seconds:,.0f}", f"{seconds / ours.seconds:.0f}×", f"{seconds / plain.seconds:.1f}×"))
 
-    add("Two steps with a NumPy loop and faiss", timed(peers.plain_two_step, "faiss", files)[0])
+    add(
+        "Two steps with a NumPy loop and faiss (a third of the people, times three)",
+        3 * timed(peers.plain_two_step, "faiss", files[::3])[0],
+    )
     add(
         "The same with scikit-learn (a tenth of the people, times ten)",
         10 * timed(peers.plain_two_step, "scikit-learn", files[::10])[0],
@@ -79,22 +83,21 @@ def paper_size():
 
 
 def quality():
-    points, root, rows = peers.all_windows(hcp_files())[0], hcp_cohort(300), []
-    for k in range(2, 9):
-        best = min(
-            inertia(points, KMeans(k, n_init=1, random_state=seed, copy_x=False).fit(points).cluster_centers_)
-            for seed in range(5)
-        )
-        ratios = []
-        for flags in ((), ("--no-refine",)):
-            command(root, "group", *HCP, "--n-states", k, *flags)
-            ratios.append(f"{inertia(points, our_centres()) / best:.6f}")
-        rows.append((k, *ratios))
+    root, output = hcp_cohort(300), fresh_output()
+
+    def total(*flags):
+        command(root, "group", *HCP, *flags, output=output)
+        metrics = pd.read_csv(SCRATCH / "output/group/metrics.tsv", sep="\t")
+        return metrics["inertia"] @ metrics["n_windows"]
+
+    routes = (("--clustering", "conventional"), (), ("--no-refine",))
+    best, *others = (np.array([total("--n-states", k, *flags) for k in range(2, 9)]) for flags in routes)
+    rows = [(k, *(f"{other[k - 2] / best[k - 2]:.6f}" for other in others)) for k in range(2, 9)]
     publish("quality", ("K", "Default", "`--no-refine`"), rows)
 
 
 def other_tools():
-    files, k = [path for path in hcp_files() if len(np.load(path)) == 1195][:200], 5
+    files, k = [path for path in hcp_files() if len(np.load(path)) == 1195][:120], 5
     root = made("hcp-equal", lambda folder: [(folder / path.name).write_bytes(path.read_bytes()) for path in files])
     ours = command(root, "group", *HCP, "--n-states", k)
     routes = {

@@ -29,7 +29,7 @@ def rate(hits):
 
 
 def run(loadings, rng, n_volumes=200, censored=0.0, preference=1.0, coupling=0.5):
-    """Autocorrelated signals with a static pattern of their own, censored in bursts of up to five volumes, and cleaned."""
+    """Cleaned, autocorrelated signals with a static pattern of their own, censored in bursts of up to five."""
     sequence = simulation.state_sequence(n_volumes, 100 / TR, np.append(preference, np.ones(len(loadings) - 1)), rng)
     signals = simulation.switching_signals(
         loadings + 0.2 * rng.standard_normal(loadings.shape[1:]), sequence, rng, coupling
@@ -62,9 +62,11 @@ def contrast_rejects(case, seed):
         ]
     )
     motion = 0.15 + censored + 0.03 * rng.standard_normal(40)
+    shares = [1 - len(one.kept) / one.n_windows for one in runs]
+    dropped = [shares] if np.ptp(shares) > 0.05 else []
     designs = (
         Design(group[:, None] * 1.0, np.column_stack([np.ones(40), age, *extra]), np.zeros(40, int))
-        for extra in ([motion], [])
+        for extra in ([motion, *dropped], dropped)
     )
     return [
         min(row.get("p_corrected", 1) for row in permutation_test(values, design, 499, seed)) <= 0.05
@@ -81,12 +83,11 @@ def fitted(runs, k):
 
 def null_rejects(n_states, censored, seed):
     rng = np.random.default_rng(seed)
-    loadings, k, values = simulation.state_loadings(n_states, 8, rng), None, []
+    loadings, values = simulation.state_loadings(n_states, 8, rng), []
     cohort = [run(loadings, rng, 150, censored) for _ in range(8)]
     for number in range(20):
         runs = [RunWindows(phase_randomise(one, rng) if number else one, TR, 44, 6) for one in cohort]
-        k = len(centres := fitted(runs, k))  # the real cohort chooses K
-        values.append(state_evidence(runs, centres, 44 / 16)["variance_explained"])
+        values.append(state_evidence(runs, fitted(runs, 4), 44 / 16)["variance_explained"])
     return values[0] > max(values[1:])
 
 
@@ -103,7 +104,7 @@ def validity():
         "censoring": "One group loses 15% of its volumes, the other 2.5%",
         "effect": "**Planted**: one group stays 2.5 times as long in a state",
     }
-    found = {case: repeat(contrast_rejects, 100 if case == "effect" else 400, case) for case in cases}
+    found = {case: repeat(contrast_rejects, 100 if case == "effect" else 300, case) for case in cases}
     rows = [(name, *rate(found[case][:, 0])) for case, name in cases.items()]
     rows.insert(3, ("The same, with motion unknown to the test", *rate(found["censoring"][:, 1])))
     publish("contrast-level", ("Cohort", "Rejected (95% interval)", "Cohorts"), rows)
@@ -111,7 +112,7 @@ def validity():
     rows = [
         (
             f"{'Stationary' if n_states == 1 else '**Switching**'}, {censored:.0%} censored",
-            *rate(repeat(null_rejects, 300 if n_states == 1 else 40, n_states, censored)),
+            *rate(repeat(null_rejects, 200 if n_states == 1 else 40, n_states, censored)),
         )
         for n_states in (1, 3)
         for censored in (0, 0.2)

@@ -21,7 +21,9 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dfnc-nipype",
         usage=f"%(prog)s INPUT OUTPUT {{{','.join(LEVELS)}}} [options]",
-        description="Dynamic functional network connectivity, from fMRIPrep's output or region signals to brain states.",
+        description=(
+            "Dynamic functional network connectivity, from fMRIPrep's output or region signals to brain states."
+        ),
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )

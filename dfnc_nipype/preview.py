@@ -17,10 +17,14 @@ def preview(settings: Settings, level: str) -> None:
     where = (
         f" in {study.space}"
         if study.space
-        else f" of {len(study.layout['names'])} regions, with volumes in {('rows', 'columns')[study.layout['time_axis']]}"
+        else (
+            f" of {len(study.layout['names'])} regions, with volumes in"
+            f" {('rows', 'columns')[study.layout['time_axis']]}"
+        )
     )
     print(
-        f"{len(usable)} runs of {len({run.participant for run in usable})} people{where}; {len(study.runs) - len(usable)} left out."
+        f"{len(usable)} runs of {len({run.participant for run in usable})} people{where};"
+        f" {len(study.runs) - len(usable)} left out."
     )
     print("Images were not read: more runs may be left out for motion, length or coverage.")
     check_study(study, settings, level)

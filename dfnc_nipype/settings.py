@@ -221,6 +221,11 @@ class Settings:
         return 6.0 * (self.regions == "ica") if self.smoothing is None else self.smoothing
 
     @property
+    def null_states(self) -> int:
+        """K for the test against surrogates. One chosen from the real cohort would favour that cohort."""
+        return self.n_states or 4
+
+    @property
     def uses_atlas(self) -> bool:
         return not self.timeseries and self.regions != "ica"
 

@@ -61,7 +61,7 @@ class BoldStudy:
         image.to_filename(path)
 
     def edit(self, person, change, ending="desc-preproc_bold.nii.gz"):
-        values = np.array(nib.load(self.path(person, ending)).dataobj)
+        values = np.asarray(nib.load(self.path(person, ending)).dataobj)
         change(values)
         self.save(self.path(person, ending), values)
 

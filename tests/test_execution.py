@@ -151,7 +151,10 @@ def test_defaults_follow_the_allocation(monkeypatch):
 
 
 def test_help_imports_nothing_heavy_and_telemetry_is_off():
-    script = "import os, sys; from dfnc_nipype.cli import build_parser; build_parser().format_help(); print(os.environ['NIPYPE_NO_ET'], 'numpy' in sys.modules)"
+    script = (
+        "import os, sys; from dfnc_nipype.cli import build_parser; build_parser().format_help();"
+        " print(os.environ['NIPYPE_NO_ET'], 'numpy' in sys.modules)"
+    )
     environment = {name: value for name, value in os.environ.items() if name != "NIPYPE_NO_ET"}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split() == ["1", "False"]
 

@@ -132,8 +132,20 @@ def test_each_damaged_run_is_listed_with_its_cause_and_the_rest_go_on(dfnc, tmp_
     study.edit(13, lambda values: values.__setitem__((15, 9, slice(2, 4), [5, 9]), [np.nan, np.inf]))
     assert "NaN or infinite" in dfnc(study.root, out, "group", *study.flags)
 
-    causes = ["truncated", "3D image", "mask's grid", "milliseconds", "no TR", "confounds file is missing", "datalad get",
-              "after censoring", "shorter than the window", "finite", "cannot be read", "damaged"]  # fmt: skip
+    causes = [
+        "truncated",
+        "3D image",
+        "mask's grid",
+        "milliseconds",
+        "no TR",
+        "confounds file is missing",
+        "datalad get",
+        "after censoring",
+        "shorter than the window",
+        "finite",
+        "cannot be read",
+        "damaged",
+    ]
     excluded = read(out / "group/excluded.tsv")
     for row, cause in zip(excluded.itertuples(), causes, strict=True):
         assert cause in row.reason and row.participant_id in row.reason
@@ -186,3 +198,23 @@ def test_output_may_not_be_the_input_or_somebody_elses(dfnc, bold, out):
     (out / "dataset_description.json").write_text('{"Name": "Theirs"}')
     assert "did not write" in dfnc(bold.root, out, "group", status=2)
     assert contents(bold.root) == before
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sub-2_run-1\n",
+        "2_run-1\n",
+        "sub-2/func/sub-2_task-a_run-01_bold.nii.gz\n",
+        "Participant_ID,run,why\nsub-2,1,moved a lot\n",
+    ],
+)
+def test_one_run_can_be_excluded(tmp_path, text):
+    names = [file for person in (1, 2) for run in (1, 2) for file in run_files(f"sub-{person}_task-a_run-{run}")]
+    (tree(tmp_path, [*names, "task-a_bold.json"]) / "qc.txt").write_text(text)
+    assert [run.name for run in find(tmp_path, exclude=tmp_path / "qc.txt").runs if run.problem] == [
+        "sub-2_task-a_run-1"
+    ]
+    (tmp_path / "qc.txt").write_text("sub-3")
+    with pytest.raises(InputError, match="no participant sub-3"):
+        find(tmp_path, exclude=tmp_path / "qc.txt")

@@ -14,8 +14,23 @@ from tests.conftest import ROOT
 from tests.studies import state_accuracy
 
 # A layer may import only itself and those after it.
-LAYERS = ["__main__", "cli", "execution", "preview", "scheduling", "workflows", "plugins", "interfaces", "estimators", "example",
-          "report", "io", "settings", "core", "errors"]  # fmt: skip
+LAYERS = [
+    "__main__",
+    "cli",
+    "execution",
+    "preview",
+    "scheduling",
+    "workflows",
+    "plugins",
+    "interfaces",
+    "estimators",
+    "example",
+    "report",
+    "io",
+    "settings",
+    "core",
+    "errors",
+]
 
 
 def test_imports_run_one_way():

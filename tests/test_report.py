@@ -36,8 +36,17 @@ def test_names_stay_text_and_the_page_needs_nothing_else(hostile_report, out):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_a_browser_runs_none_of_it(hostile_report, tmp_path):
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-             "--disable-sync", f"--user-data-dir={tmp_path}/profile", *["--no-sandbox"] * (os.geteuid() == 0)]  # fmt: skip
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        f"--user-data-dir={tmp_path}/profile",
+        *["--no-sandbox"] * (os.geteuid() == 0),
+    ]
     page = subprocess.run(
         ["chromium", *flags, "--dump-dom", hostile_report.as_uri()], capture_output=True, text=True, timeout=120
     ).stdout

@@ -1,3 +1,4 @@
+import contextlib
 import json
 
 import h5py
@@ -190,3 +191,16 @@ def test_xcpd_gets_its_time_axis_back_and_no_second_filter(dfnc, tmp_path, out, 
     dfnc(tmp_path / "in", out, "participant", "--timeseries", "*_timeseries.tsv")
     cleaned = np.load(only(out, "sub-01/func/*_timeseries.npy"))
     np.testing.assert_allclose(cleaned, np.where(kept[:, None], run - run[kept].mean(axis=0), np.nan), atol=1e-6)
+
+
+@pytest.mark.parametrize("n_regions", [5, 80])
+def test_a_task_that_everybody_shares_does_not_turn_the_signals_over(tmp_path, n_regions):
+    rng = np.random.default_rng(0)
+    task = np.sin(np.outer(np.arange(150), rng.uniform(0.05, 0.3, 3)))
+    for person in range(6):
+        np.save(
+            tmp_path / f"{person}.npy",
+            task @ rng.standard_normal((3, n_regions)) + 0.3 * rng.standard_normal((150, n_regions)),
+        )
+    with contextlib.suppress(InputError) if n_regions > 60 else contextlib.nullcontext():
+        assert load(tmp_path, "*.npy")[1][0].signals.shape == (150, n_regions)

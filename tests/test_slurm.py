@@ -32,7 +32,8 @@ def test_results_equal_multiprocs_despite_spaces_and_a_failing_squeue(tmp_path, 
     study, out = BoldStudy(tmp_path / "my input"), tmp_path / "my output"
     (tools := tmp_path / "bin").mkdir()
     (tools / "squeue").write_text(
-        f'#!/bin/sh\necho >> {tools}/calls\n[ $(($(wc -l < {tools}/calls) % 8)) = 1 ] && exit 1\nexec {shutil.which("squeue")} "$@"\n'
+        f"#!/bin/sh\necho >> {tools}/calls\n[ $(($(wc -l < {tools}/calls) % 8)) = 1 ] && exit 1\nexec"
+        f' {shutil.which("squeue")} "$@"\n'
     )
     (tools / "squeue").chmod(0o755)
     environment = {name: value for name, value in os.environ.items() if name != "LOGNAME"} | {

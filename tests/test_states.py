@@ -12,6 +12,7 @@ from dfnc_nipype.core import states
 from dfnc_nipype.core.agreement import match_states
 from dfnc_nipype.core.gram_kmeans import gram_kmeans, gram_matrix
 from dfnc_nipype.core.kmeans import lloyd
+from tests.conftest import ROOT
 from tests.studies import SignalStudy, planted_runs, read, stamps, state_accuracy
 
 
@@ -176,3 +177,8 @@ def test_removing_each_runs_mean_hides_static_differences(dfnc, tmp_path, out):
     assert state_accuracy(out, study.states) < 0.7
     dfnc(study.root, out, "group", *study.flags, "--n-states", 2, "--remove-run-mean")
     assert state_accuracy(out, study.states) > 0.8
+
+
+def test_a_model_stored_in_format_1_still_applies(dfnc, signals, out):
+    dfnc(signals.root, out, "group", *signals.flags, "--model", ROOT / "tests/data/format-1")
+    assert state_accuracy(out, signals.states) > 0.9

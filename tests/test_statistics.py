@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +9,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from dfnc_nipype.core import simulation
+from dfnc_nipype.core.cleaning import Cleaning
+from dfnc_nipype.core.search import Search
 from dfnc_nipype.core.statistics import Design, RobustModel, permutation_test
-from dfnc_nipype.core.surrogates import phase_randomise
-from tests.studies import SignalStudy, read
+from dfnc_nipype.core.surrogates import phase_randomise, state_evidence
+from dfnc_nipype.core.windows import RunWindows
+from tests.studies import SignalStudy, planted_runs, read
 
 
 def design_of(tested, *covariates, blocks=None):
@@ -80,10 +85,16 @@ def groups(tmp_path):
             states = simulation.state_sequence(300, 50, np.array([(1 + person % 2) * session, 1.5]), rng)
             np.save(root / f"sub-{person:02d}_ses-{session}.npy", simulation.switching_signals(loadings, states, rng))
             np.savetxt(root / f"sub-{person:02d}_ses-{session}_fd.txt", rng.uniform(0, rng.uniform(0.1, 0.4), 300))
-    table = pd.DataFrame({
-        "participant_id": [f"{person:02d}" for person in range(20)], "dx": ["control", "patient"] * 10, "twin": [0, 1] * 10,
-        "age": [np.nan, *rng.uniform(20, 60, 19)], "site": np.arange(20) // 7, "same": "x",
-    })  # fmt: skip
+    table = pd.DataFrame(
+        {
+            "participant_id": [f"{person:02d}" for person in range(20)],
+            "dx": ["control", "patient"] * 10,
+            "twin": [0, 1] * 10,
+            "age": [np.nan, *rng.uniform(20, 60, 19)],
+            "site": np.arange(20) // 7,
+            "same": "x",
+        }
+    )
     table.to_csv(root / "participants.tsv", sep="\t", index=False, na_rep="n/a")
     return root, ["--timeseries", "*.npy", "--tr", 2, "--motion", "*_fd.txt", "--n-states", 2]
 
@@ -152,9 +163,33 @@ def test_surrogates_keep_correlations_and_censoring(seed, n_volumes, n_regions, 
     assert abs(np.corrcoef(surrogate[kept, 0], signals[kept, 0])[0, 1]) < 0.7
 
 
-@pytest.mark.parametrize(("n_states", "rejects"), [(3, True), (1, False)])
-def test_the_null_rejects_switching_signals_only(dfnc, tmp_path, out, n_states, rejects):
-    study = SignalStudy(tmp_path / "in", 10, n_states=n_states)
-    dfnc(study.root, out, "group", *study.flags, "--null", 19, "--n-states", 3)
+def test_the_null_rejects_switching_signals(dfnc, tmp_path, out):
+    study = SignalStudy(tmp_path / "in", 10, n_states=3)
+    dfnc(study.root, out, "group", *study.flags, "--null", 19)
     primary = read(out / "group/null.tsv").iloc[0]
-    assert (primary["p"] <= 0.05) == rejects == (primary["observed"] > primary["surrogate_max"])
+    assert primary["p"] == 0.05 and primary["observed"] > primary["surrogate_max"]
+
+
+@pytest.mark.parametrize("censored", [0, 0.2])
+def test_stationary_cohorts_do_not_outrank_their_surrogates(censored):
+    def explained(cohort):
+        runs = [RunWindows(signals, 2, 44, 6) for signals in cohort]
+        points = np.vstack([run.compute(run.kept[::3]) for run in runs])
+        return state_evidence(runs, Search(points, np.ones(len(points)), 0).best(3, 3).centres, 3)["variance_explained"]
+
+    rng, wins = np.random.default_rng(0), 0
+    for seed in range(200):
+        runs = planted_runs(5, 150, 8, 1, seed=seed)[0]
+        cohort = [Cleaning(rng.random(150) >= censored, 2, 1 / 44, 0.15).apply(run) for run in runs]
+        wins += explained(cohort) > explained([phase_randomise(signals, rng) for signals in cohort])
+    assert stats.binomtest(wins, 200, 0.5).pvalue > 0.01
+
+
+def test_unequal_censoring_is_adjusted_for_without_motion(dfnc, groups, out):
+    root, flags = groups
+    for person in range(1, 20, 2):
+        signals = np.load(path := root / f"sub-{person:02d}_ses-1.npy")
+        signals[100 : 100 + 4 * person] = np.nan
+        np.save(path, signals)
+    dfnc(root, out, "group", *flags[:4], "--contrast", "dx")
+    assert json.loads((out / "group/statistics.json").read_text())["Covariates"] == ["dropped_share"]

@@ -45,11 +45,17 @@ def test_ambiguous_participants_are_refused(tmp_path, rows, cause):
         ("a.txt", "# colours\n9   Left insula  1 2 3 0\n2 Cuneus 4 5 6 0\n"),
         (
             "a.xml",
-            "<atlas><label><index>9</index><name>Left insula</name></label><label><index>2</index><name>Cuneus</name></label></atlas>",
+            (
+                "<atlas><label><index>9</index><name>Left"
+                " insula</name></label><label><index>2</index><name>Cuneus</name></label></atlas>"
+            ),
         ),
         (
             "a.xml",
-            '<atlas><header><type>Probabilistic</type></header><label index="8">Left insula</label><label index="1">Cuneus</label></atlas>',
+            (
+                '<atlas><header><type>Probabilistic</type></header><label index="8">Left insula</label><label'
+                ' index="1">Cuneus</label></atlas>'
+            ),
         ),
     ],
 )

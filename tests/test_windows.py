@@ -48,7 +48,8 @@ def test_blocks_and_subsets_give_the_same_windows(monkeypatch):
     signals = np.random.default_rng(0).standard_normal((300, 9))
     monkeypatch.setattr(windows, "_BLOCK_VALUES", 36 * 50)
     run, chosen = windows.RunWindows(signals, 1, 44, 6), np.array([3, 4, 40, 49, 50, 170, 256])
-    assert len(list(run.blocks(chosen))) == 4
+    assert np.vstack(list(run.blocks(run.kept))) == pytest.approx(run.compute(run.kept), abs=1e-5)
+    assert len(list(run.blocks(run.kept))) == 6
     np.testing.assert_allclose(run.compute(chosen), plain_windows(signals, 1)[chosen], atol=1e-5)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 _BASIS_ROWS = 6000
 _BASIS_VALUES = 100_000_000
 _BLOCK_VALUES = 4_000_000
-_N_POWERS = 3
+_N_POWERS = 2
 
 
 def principal_scores(points: np.ndarray, n_components: int, rng: np.random.Generator, n_threads: int = 1) -> np.ndarray:
@@ -34,6 +34,8 @@ def principal_scores(points: np.ndarray, n_components: int, rng: np.random.Gener
 
 def _product(a: np.ndarray, b: np.ndarray, n_threads: int) -> np.ndarray:
     """``a @ b``, in blocks of rows that do not depend on the number of threads."""
+    if a.size < _BLOCK_VALUES:
+        return a @ b
     with ThreadPoolExecutor(n_threads) as threads:
         return np.vstack(
             list(threads.map(lambda rows: rows @ b, np.array_split(a, min(a.size // _BLOCK_VALUES + 1, 8))))

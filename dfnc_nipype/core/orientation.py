@@ -4,26 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_MAX_SLICES = 150
+_MIN_SLICES, _MAX_SLICES = 8, 150
 
 
 def time_axis(matrices: Sequence[np.ndarray], hints: Sequence[int], min_volumes: int) -> int | None:
     """0 if rows are volumes, 1 if columns are, and None if the evidence does not settle it.
 
-    ``hints`` are the axes that labels, or a known count of regions or volumes, point to.
+    ``hints`` are the axes that a known count of regions, or of volumes, points to.
     """
+    if hints:
+        return hints[0] if len(set(hints)) == 1 else None
     shapes = np.array([matrix.shape for matrix in matrices])
-    # Regions correlate in a pattern that recurs from run to run; volumes do not.
-    recurrence = [_recurrence([matrix if axis == 0 else matrix.T for matrix in matrices]) for axis in (0, 1)]
-    recurring = [axis for axis in (0, 1) if recurrence[axis] > max(0.2, 3 * recurrence[1 - axis])]
-    if len(decisive := {*hints, *recurring}) > 0:
-        return decisive.pop() if len(decisive) == 1 else None
-
     varies = [len(set(lengths)) > 1 for lengths in shapes.T]
-    if shapes[:, 1].max() < min_volumes <= shapes[:, 0].max() and not varies[1]:
-        return 0
     smoothness = np.median([[_smoothness(matrix), _smoothness(matrix.T)] for matrix in matrices], axis=0)
     smooth = [smoothness[axis] > max(0.2, 1.5 * smoothness[1 - axis]) for axis in (0, 1)]
+    # Regions correlate in a pattern that recurs from run to run. Volumes do so only under a shared task.
+    recurrence = [_recurrence([matrix if axis == 0 else matrix.T for matrix in matrices]) for axis in (0, 1)]
+    recurs = [recurrence[axis] > max(0.2, 3 * recurrence[1 - axis]) for axis in (0, 1)]
+
+    if shapes[:, 1].max() < min_volumes <= shapes[:, 0].max():  # too few columns for a run
+        return None if recurs[1] and smooth[1] and shapes[:, 1].min() >= _MIN_SLICES else 0
+    if recurs[0]:
+        return 0
+    if recurs[1]:
+        return None if smooth[0] else 1
     if varies[1] and not varies[0]:
         return 1 if smooth[1] else None
     tall = np.median(shapes[:, 0] / shapes[:, 1]) >= 2
@@ -48,7 +52,7 @@ def _smoothness(matrix: np.ndarray) -> float:
 def _recurrence(matrices: Sequence[np.ndarray]) -> float:
     """How alike the columns' correlations are in two halves of the runs, beyond their decay with lag."""
     n = min(_MAX_SLICES, *(matrix.shape[1] for matrix in matrices))
-    if len(matrices) < 2 or n < 8:
+    if len(matrices) < 2 or n < _MIN_SLICES:
         return 0.0
     first, second = np.triu_indices(n, 1)
     lags = second - first - 1

@@ -8,16 +8,17 @@ from hdbscan import HDBSCAN
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
-from sklearn.metrics import euclidean_distances, silhouette_score
+from scipy.spatial.distance import cdist
+from sklearn.metrics import silhouette_score
 
 from dfnc_nipype.core.components import principal_scores
 from dfnc_nipype.core.distinctness import merge_alike
 
 MIN_VOXELS = 5
 MIN_SAMPLES = 5
-# HDBSCAN sees a random share of the voxels: one in this volume, and no more than this number.
-_SAMPLED_MM3 = 20.0
-_MAX_SAMPLED = 2000
+# HDBSCAN sees a random share of a large label's voxels: enough to put this many in the smallest cluster.
+_SAMPLED_IN_SMALLEST = 10
+_MIN_SAMPLED, _MAX_SAMPLED = 300, 2000
 # A voxel joins a region if it matches within so many robust deviations, or this share, of a typical member.
 _MEMBER_DEVIATIONS = 1.5
 _MEMBER_SHARE = 0.92
@@ -61,9 +62,9 @@ def split_label(signals: np.ndarray, geometry: Geometry, options: Splitting, rng
 
     signals = signals / np.maximum(np.linalg.norm(signals, axis=1, keepdims=True), 1e-12)
     scores = principal_scores(signals, options.n_components, rng)
-    share = min(max(geometry.voxel_volume / _SAMPLED_MM3, MIN_VOXELS / min_voxels), _MAX_SAMPLED / n_voxels, 1)
+    share = min(max(_SAMPLED_IN_SMALLEST / min_voxels, _MIN_SAMPLED / n_voxels), _MAX_SAMPLED / n_voxels, 1)
     sampled = np.sort(rng.choice(n_voxels, round(share * n_voxels), replace=False))
-    distances = euclidean_distances(scores[sampled].astype(np.float64))
+    distances = cdist(scores[sampled], scores[sampled])
     clusterer = HDBSCAN(
         min_cluster_size=max(round(share * min_voxels), MIN_VOXELS),
         min_samples=MIN_SAMPLES,
@@ -76,7 +77,7 @@ def split_label(signals: np.ndarray, geometry: Geometry, options: Splitting, rng
         groups = merge_alike(signals[sampled], clusters, places, geometry.reach)
         clusters = _widest_branches(clusterer.condensed_tree_.to_numpy(), np.append(groups, -1)[clusters])
 
-    regions = clusters if share == 1 else clusters[euclidean_distances(scores, scores[sampled]).argmin(axis=1)]
+    regions = clusters if share == 1 else clusters[KDTree(scores[sampled]).query(scores)[1]]
     if options.selection == "distinct" and len(np.unique(regions[regions >= 0])) > 1:
         regions = _nearest_signal(signals, _by_size(regions))
     if len(np.unique(regions[regions >= 0])) > 1 and options.connected and geometry.coordinates is not None:

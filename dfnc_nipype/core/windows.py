@@ -7,9 +7,9 @@ banded matrix (the Gaussian). Edges are in ``numpy.triu_indices(n_regions, 1)`` 
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from dfnc_nipype.core.compiled import kernel
@@ -24,7 +24,7 @@ MAX_CORRELATION = 1 - 1e-12
 _FLOAT32_CONDITION = 120.0
 _SMALLEST_SQUARE = 1e-4
 
-_BAND_VOLUMES = 32
+_BAND_VOLUMES = 16
 _BLOCK_VALUES = 1 << 24
 
 
@@ -80,49 +80,28 @@ class RunWindows:
     def compute(self, windows: np.ndarray) -> np.ndarray:
         """Windows × edges, for rising window numbers taken from ``kept``."""
         result = np.empty((len(windows), self.n_edges), np.float32)
-        first = 0
-        for block in self._split(windows):
-            self._compute_block(block, result[first : first + len(block)])
-            first += len(block)
+        if not len(windows):
+            return result
+        offsets, signals = windows - windows[0], self._signals[windows[0] :]
+        weights, fragile = self._weight[windows].astype(np.float32), np.empty(len(windows), bool)
+        # Only the box sums that one band needs are held, in a ring that stays in the cache.
+        total = np.zeros(self.n_edges + 2 * signals.shape[1])
+        ring = np.zeros((len(self._gaussian) + _BAND_VOLUMES - 1, len(total)), np.float32)
+        sums, done = np.empty((_BAND_VOLUMES, len(total)), np.float32), 0
+        for rows, band in _bands(self._gaussian.tobytes(), offsets.tobytes()):
+            needed = int(offsets[rows.stop - 1]) + len(self._taper)
+            _advance_boxes(signals, self.width, done, needed, total, ring)
+            np.matmul(band, ring, out=sums[: len(band)])
+            _to_fisher_z(sums, weights[rows], result[rows], fragile[rows])
+            done = needed
+        for row in np.flatnonzero(fragile):
+            result[row] = self._direct(windows[row])
         return result
 
     def blocks(self, windows: np.ndarray) -> Iterator[np.ndarray]:
         """The same as ``compute``, in pieces of bounded size."""
-        return map(self.compute, self._split(windows))
-
-    def _split(self, windows: np.ndarray) -> list[np.ndarray]:
-        span = max(_BLOCK_VALUES // self.n_edges, _BAND_VOLUMES)
-        return np.split(windows, np.flatnonzero(np.diff(windows // span)) + 1) if len(windows) else []
-
-    def _compute_block(self, windows: np.ndarray, result: np.ndarray) -> None:
-        offsets = windows - windows[0]
-        signals = self._signals[windows[0] : windows[-1] + len(self._taper)]
-        n_boxes = offsets[-1] + len(self._gaussian)
-        n_regions = signals.shape[1]
-        bands = _bands(self._gaussian.tobytes(), offsets.tobytes())
-
-        moments = np.empty((len(windows), 2 * n_regions), np.float32)
-        boxes = _box_moments(signals, self.width, n_boxes)
-        for rows, columns, band in bands:
-            np.matmul(band, boxes[columns], out=moments[rows])
-        weight = self._weight[windows, None].astype(np.float32)
-        mean, square = moments[:, :n_regions] / weight, moments[:, n_regions:] / weight
-        variance = np.maximum(square - mean**2, 1e-20)
-        largest_r2 = 1 - (np.maximum(square, _SMALLEST_SQUARE) / variance).max(axis=1) / _FLOAT32_CONDITION
-        fragile = np.empty(len(windows), bool)
-        scale = 1 / np.sqrt(variance)
-
-        boxes = np.empty((n_boxes, self.n_edges), np.float32)
-        _box_products(signals, self.width, boxes)
-        mean *= scale
-        scale /= np.sqrt(weight)
-        for rows, columns, band in bands:
-            z = result[rows]
-            np.matmul(band, boxes[columns], out=z)
-            _correlation_odds(z, mean[rows], scale[rows], largest_r2[rows], fragile[rows])
-            _half_log(z.ravel())
-        for row in np.flatnonzero(fragile):
-            result[row] = self._direct(windows[row])
+        size = max(_BLOCK_VALUES // self.n_edges, _BAND_VOLUMES)
+        return (self.compute(windows[first : first + size]) for first in range(0, len(windows), size))
 
     def _direct(self, window: int) -> np.ndarray:
         volumes = slice(window, window + len(self._taper))
@@ -208,18 +187,13 @@ def _gaussian(sigma: float) -> np.ndarray:
 
 
 @lru_cache(maxsize=32)
-def _bands(gaussian_bytes: bytes, offsets_bytes: bytes) -> list[tuple[slice, slice, np.ndarray]]:
-    """Dense pieces of the banded matrix that takes box sums to windows, with their rows and columns."""
+def _bands(gaussian_bytes: bytes, offsets_bytes: bytes) -> list[tuple[slice, np.ndarray]]:
+    """For each stretch of windows, its rows and the matrix that takes the ring of box sums to them."""
     gaussian, offsets = np.frombuffer(gaussian_bytes), np.frombuffer(offsets_bytes, np.int64)
-    shifted = sliding_window_view(np.pad(gaussian, _BAND_VOLUMES), len(gaussian) + _BAND_VOLUMES)[::-1]
-    bounds = [0, *(np.flatnonzero(np.diff(offsets // _BAND_VOLUMES)) + 1), len(offsets)]
-    bands = []
-    for first, last in zip(bounds[:-1], bounds[1:], strict=True):
-        shifts = offsets[first:last] - offsets[first]
-        length = shifts[-1] + len(gaussian)
-        band = shifted[shifts, :length].astype(np.float32)
-        bands.append((slice(first, last), slice(offsets[first], offsets[first] + length), band))
-    return bands
+    weights = np.pad(gaussian, (0, _BAND_VOLUMES - 1)).astype(np.float32)
+    matrix = weights[(np.arange(len(weights)) - offsets[:, None]) % len(weights)]
+    bounds = [0, *(np.flatnonzero(np.diff(offsets // _BAND_VOLUMES)) + 1).tolist(), len(offsets)]
+    return [(slice(first, last), matrix[first:last]) for first, last in pairwise(bounds)]
 
 
 @kernel
@@ -259,62 +233,56 @@ def _has_flat_region(signals: np.ndarray, present: np.ndarray, length: int) -> n
 
 
 @kernel
-def _box_moments(signals: np.ndarray, width: int, n_boxes: int) -> np.ndarray:
-    """Running sums of the signals, then of their squares."""
-    n_regions = signals.shape[1]
-    boxes = np.empty((n_boxes, 2 * n_regions), np.float32)
-    total, square = np.zeros(n_regions), np.zeros(n_regions)
-    for t in range(n_boxes + width - 1):
-        for i in range(n_regions):
-            leaving = signals[t - width, i] if t >= width else 0.0
-            total[i] += signals[t, i] - leaving
-            square[i] += signals[t, i] ** 2 - leaving**2
-            boxes[max(t - width + 1, 0), i] = total[i]
-            boxes[max(t - width + 1, 0), n_regions + i] = square[i]
-    return boxes
-
-
-@kernel
-def _box_products(signals: np.ndarray, width: int, boxes: np.ndarray) -> None:
-    """Running sums of each pair's product, accumulated in float64."""
+def _advance_boxes(signals: np.ndarray, width: int, first: int, last: int, total: np.ndarray, ring: np.ndarray) -> None:
+    """Move the box over some volumes. Its float64 sums are of each pair's product, each signal, and each square."""
     # Unsigned indices spare the check for negative ones, which would stop the loop from vectorising.
     n_regions, one = np.uint64(signals.shape[1]), np.uint64(1)
-    total, nothing = np.zeros(boxes.shape[1]), np.zeros(signals.shape[1])
-    for t in range(len(boxes) + width - 1):
+    nothing = np.zeros(signals.shape[1])
+    for t in range(first, last):
         entering = signals[t]
         leaving = signals[t - width] if t >= width else nothing
-        box = boxes[max(t - width + 1, 0)]
         edge = np.uint64(0)
         for i in range(n_regions - one):
             new, old = entering[i], leaving[i]
             for j in range(n_regions - i - one):
                 total[edge + j] += new * entering[i + one + j] - old * leaving[i + one + j]
             edge += n_regions - i - one
-        for e in range(len(total)):
-            box[e] = total[e]
+        for i in range(n_regions):
+            total[edge + i] += entering[i] - leaving[i]
+            total[edge + n_regions + i] += entering[i] ** 2 - leaving[i] ** 2
+        if t >= width - 1:
+            box = ring[(t - width + 1) % len(ring)]
+            for e in range(len(total)):
+                box[e] = total[e]
 
 
 @kernel
-def _correlation_odds(
-    sums: np.ndarray, mean: np.ndarray, scale: np.ndarray, largest_r2: np.ndarray, fragile: np.ndarray
-) -> None:
-    """Turn weighted sums of products into (1 + r) / (1 - r) in place, and mark extreme windows."""
-    n_regions, one = np.uint64(mean.shape[1]), np.uint64(1)
-    unit = np.float32(1)
-    for w in range(len(sums)):
-        row, m, s, limit = sums[w], mean[w], scale[w], largest_r2[w]
+def _to_fisher_z(sums: np.ndarray, weights: np.ndarray, result: np.ndarray, fragile: np.ndarray) -> None:
+    """From the windows' weighted sums to z, marking the windows that float32 cannot be trusted with."""
+    n_edges, single = result.shape[1], np.float32
+    n_regions, one = np.uint64((sums.shape[1] - n_edges) // 2), np.uint64(1)
+    mean, scale, condition = np.empty(n_regions, single), np.empty(n_regions, single), np.empty(n_regions, single)
+    for w in range(len(result)):
+        products, firsts, seconds = sums[w], sums[w, n_edges:], sums[w, n_edges + len(mean) :]
+        row, share = result[w], single(1) / weights[w]
+        for i in range(n_regions):
+            variance = max(seconds[i] * share - (firsts[i] * share) ** 2, single(1e-20))
+            condition[i] = max(seconds[i] * share, single(_SMALLEST_SQUARE)) / variance
+            scale[i] = single(1) / np.sqrt(variance)
+            mean[i] = firsts[i] * share * scale[i]
         edge = np.uint64(0)
         for i in range(n_regions - one):
-            m_i, s_i = m[i], s[i]
+            own_mean, own_scale = mean[i], scale[i] * share
             for j in range(n_regions - i - one):
-                row[edge + j] = row[edge + j] * s_i * s[i + one + j] - m_i * m[i + one + j]
+                row[edge + j] = products[edge + j] * own_scale * scale[i + one + j] - own_mean * mean[i + one + j]
             edge += n_regions - i - one
-        n_extreme = np.int32(0)
-        for e in range(len(row)):
-            extreme = row[e] * row[e] > limit
+        largest_r2, n_extreme = single(1 - condition.max() / _FLOAT32_CONDITION), np.int32(0)
+        for e in range(n_edges):
+            extreme = row[e] * row[e] > largest_r2
             n_extreme = np.int32(n_extreme + extreme)
-            r = np.float32(0) if extreme else row[e]
-            row[e] = (unit + r) / (unit - r)
+            r = single(0) if extreme else row[e]
+            row[e] = (single(1) + r) / (single(1) - r)
+        _half_log(row)
         fragile[w] = n_extreme > 0
 
 

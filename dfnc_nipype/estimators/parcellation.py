@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -165,7 +166,15 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator):
 def _as_file(image: Any, folder: str, name: str) -> str:
     if isinstance(image, str | os.PathLike):
         return os.fspath(image)
-    image.to_filename(path := os.path.join(folder, f"{name}.nii"))
+    # A new image: saving the caller's would rename it, and round its values to the type in its header.
+    values = np.asarray(image.dataobj)
+    values = values.astype(np.result_type(values, np.float32), copy=False)
+    own = (
+        nib.Cifti2Image(values, image.header)
+        if isinstance(image, nib.Cifti2Image)
+        else nib.Nifti1Image(values, image.affine)
+    )
+    own.to_filename(path := os.path.join(folder, f"{name}.nii"))
     return path
 
 

@@ -157,7 +157,8 @@ class _Cohort:
     def __init__(self, runs: Any, groups: ArrayLike | None, tr: ArrayLike) -> None:
         if not (hasattr(runs, "__len__") and hasattr(runs, "__getitem__")) or not len(runs):
             raise InputError(
-                "runs must be a sequence of arrays that is not empty. It is read more than once, so a generator will not do."
+                "runs must be a sequence of arrays that is not empty. It is read more than once, so a generator will"
+                " not do."
             )
         self._runs = [runs] if getattr(runs, "ndim", None) == 2 else runs
         self.trs = np.broadcast_to(np.asarray(tr, float), len(self._runs))

@@ -103,7 +103,8 @@ def memory_for(n_bytes: float, what: str, remedy: str, settings: Settings) -> fl
     needed = IMPORTS_GB + n_bytes / 2**30
     if settings.mem and needed > settings.mem / 1024:
         raise InputError(
-            f"{what} needs about {needed:.1f} GB of memory, and {settings.mem / 1024:.1f} GB are allowed (--mem). {remedy}"
+            f"{what} needs about {needed:.1f} GB of memory, and {settings.mem / 1024:.1f} GB are allowed (--mem)."
+            f" {remedy}"
         )
     return round(needed, 2)
 

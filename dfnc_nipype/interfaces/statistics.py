@@ -4,14 +4,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dfnc_nipype.core import states as core
 from dfnc_nipype.core.surrogates import state_evidence
 from dfnc_nipype.interfaces.base import GatherInputSpec, Stage
 from dfnc_nipype.interfaces.cohort import clustering
-from dfnc_nipype.interfaces.states import WithStatesInputSpec
 from dfnc_nipype.io.cohort import batches_of, load_windows
 from dfnc_nipype.io.files import read_json
 from dfnc_nipype.io.output_tables import write_table
@@ -36,15 +34,14 @@ class TestContrast(Stage):
 
 
 class FitSurrogates(Stage):
-    """Cluster some surrogate cohorts at the real number of states. Cohort 0 is the real one, treated alike."""
+    """Cluster some surrogate cohorts. Cohort 0 is the real one, treated alike."""
 
-    input_spec = WithStatesInputSpec
     activity = "Clustering surrogates"
 
     def _work(self, settings: Settings) -> dict[str, Any]:
         job = self._job()
-        options = replace(clustering(settings), n_states=len(np.load(read_json(self.inputs.states_file)["centres"])))
-        key = fingerprint(job["key"], settings.values(STATES), options.n_states)
+        options = replace(clustering(settings), n_states=settings.null_states)
+        key = fingerprint(job["key"], settings.values(STATES))
         return self._result([
             self._cache(f"surrogates/{number}").obtain(key, partial(self._fit, number, job, options, settings))
             for number in job["surrogates"]

@@ -94,7 +94,8 @@ def atlas_image(name_or_path: str, space: str | None) -> Path:
     path = Path(name_or_path)
     if not path.is_absolute():
         raise InputError(
-            f"--atlas {name_or_path}: no such file, and not one of {', '.join(BUILT_IN)}.{suggest(name_or_path, BUILT_IN)}"
+            f"--atlas {name_or_path}: no such file, and not one of"
+            f" {', '.join(BUILT_IN)}.{suggest(name_or_path, BUILT_IN)}"
         )
     if not path.is_dir():
         return path

@@ -49,7 +49,8 @@ def assemble_cohort(
         columns = np.flatnonzero(settle_coverage(missing)).tolist()
     if len(columns) < 2:
         raise InputError(
-            f"{candidates[0]['source']}: only {len(columns)} regions have a signal in most runs. Check the atlas, or lower --min-coverage."
+            f"{candidates[0]['source']}: only {len(columns)} regions have a signal in most runs. Check the atlas, or"
+            " lower --min-coverage."
         )
     cause = (
         "constant or missing"
@@ -59,7 +60,8 @@ def assemble_cohort(
     for record, lost in zip(candidates, missing[:, columns], strict=True):
         if lost.any():
             record["problem"] = (
-                f"{record['source']}: {lost.sum()} of the study's regions, such as {names[columns[lost.argmax()]]}, are {cause} in this run."
+                f"{record['source']}: {lost.sum()} of the study's regions, such as {names[columns[lost.argmax()]]}, are"
+                f" {cause} in this run."
             )
     runs = _usable(records)
     people = {
@@ -106,15 +108,18 @@ def assemble_cohort(
         "nodes": [nodes[column] | {"index": place} for place, column in enumerate(columns, 1)],
         "excluded": excluded,
         "coverage": table,
-        "warnings": warnings
-        + [f"In {count} of {len(runs)} runs: {warning}" for warning, count in counts.most_common(5)],
-        "model": model
-        | {
-            "n_input_regions": len(nodes),
-            "input_columns": columns,
-            "space": space,
-            "time_axis": layout.get("time_axis"),
-        },
+        "warnings": (
+            warnings + [f"In {count} of {len(runs)} runs: {warning}" for warning, count in counts.most_common(5)]
+        ),
+        "model": (
+            model
+            | {
+                "n_input_regions": len(nodes),
+                "input_columns": columns,
+                "space": space,
+                "time_axis": layout.get("time_axis"),
+            }
+        ),
     }
 
 
@@ -178,7 +183,8 @@ def _nodes(
         warnings = regions_sidecar(regions_file)["Warnings"]
         if len(lost) > len(regions.label_table) / 3:
             warnings.append(
-                f"{len(lost)} of the atlas's {len(regions.label_table)} labels were left out. Check that it is in the runs' space."
+                f"{len(lost)} of the atlas's {len(regions.label_table)} labels were left out. Check that it is in the"
+                " runs' space."
             )
     elif settings.timeseries:
         numbers = range(1, len(layout["names"]) + 1)

@@ -40,6 +40,7 @@ _COLUMNS = {
     "distance_ratio": "Mean over windows of the summed distance to the other states over the distance to the own.",
     "inertia": "Mean squared distance from a window to its state; in elbow.tsv, from a point to its centre.",
     "n_windows": "Windows kept.",
+    "n_dropped": "Windows dropped for censoring.",
     "n_runs": "Runs used.",
     "n_volumes": "Volumes acquired.",
     "n_censored": "Volumes censored, dummy volumes among them.",

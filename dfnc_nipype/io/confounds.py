@@ -55,11 +55,13 @@ def plan_cleaning(
     high_pass, low_pass = settings.high_pass_hz, settings.low_pass
     if high_pass >= 0.5 / tr:
         raise InputError(
-            f"{run.source}: the high-pass of {high_pass:.3g} Hz leaves nothing at a TR of {tr:g} s. Lengthen --window or lower --high-pass."
+            f"{run.source}: the high-pass of {high_pass:.3g} Hz leaves nothing at a TR of {tr:g} s. Lengthen --window"
+            " or lower --high-pass."
         )
     if 0 < run.band[1] <= high_pass:
         raise InputError(
-            f"{run.source}: already low-passed at {run.band[1]:g} Hz, so a high-pass of {high_pass:.3g} Hz leaves nothing. Lower --high-pass."
+            f"{run.source}: already low-passed at {run.band[1]:g} Hz, so a high-pass of {high_pass:.3g} Hz leaves"
+            " nothing. Lower --high-pass."
         )
     # A filter that the signals have been through already is not applied again.
     high_pass *= run.band[0] < high_pass * 0.999
@@ -68,9 +70,9 @@ def plan_cleaning(
     cleaning = Cleaning(kept, tr, high_pass, low_pass, regressors)
     if cleaning.degrees_of_freedom < MIN_DEGREES_OF_FREEDOM:
         raise InputError(
-            f"{run.source}: too few volumes for the regressors. {kept.sum()} of {n_volumes} volumes are kept, which hold "
-            f"{cleaning.degrees_of_freedom + cleaning.n_regressors:.0f} independent values after filtering, against "
-            f"{cleaning.n_regressors} regressors. Choose a smaller --denoise strategy, or a wider band."
+            f"{run.source}: too few volumes for the regressors. {kept.sum()} of {n_volumes} volumes are kept, which"
+            f" hold {cleaning.degrees_of_freedom + cleaning.n_regressors:.0f} independent values after filtering,"
+            f" against {cleaning.n_regressors} regressors. Choose a smaller --denoise strategy, or a wider band."
         )
     return cleaning, displacement
 
@@ -89,7 +91,8 @@ def read_motion(path: str) -> np.ndarray:
         values = to_numbers(cells, path, lines)
     if values.ndim != 2 or min(values.shape) != 1 or (values < 0).any():
         raise InputError(
-            f"{path}: not framewise displacement. Give one column of it in mm, or a column called framewise_displacement."
+            f"{path}: not framewise displacement. Give one column of it in mm, or a column called"
+            " framewise_displacement."
         )
     return values.ravel()
 
@@ -99,7 +102,8 @@ def _read_confounds(path: str, n_volumes: int) -> pd.DataFrame:
         table = pd.read_csv(path, sep="\t", encoding="utf-8-sig")
     if len(table) != n_volumes:
         raise InputError(
-            f"{path}: has {len(table)} rows for the {n_volumes} volumes of its run. Use the run's own, untrimmed confounds."
+            f"{path}: has {len(table)} rows for the {n_volumes} volumes of its run. Use the run's own, untrimmed"
+            " confounds."
         )
     return table
 
@@ -109,7 +113,8 @@ def _displacement(run: Run, table: pd.DataFrame, n_volumes: int, settings: Setti
         values = read_motion(run.motion)
         if len(values) not in (n_volumes, n_volumes - 1):
             raise InputError(
-                f"{run.motion}: has {len(values)} values for the {n_volumes} volumes of its run. Give one for each volume."
+                f"{run.motion}: has {len(values)} values for the {n_volumes} volumes of its run. Give one for each"
+                " volume."
             )
         values = np.append(np.full(n_volumes - len(values), np.nan), values)
     elif "framewise_displacement" in table:

@@ -15,6 +15,9 @@ from dfnc_nipype.io.receipts import Receipt
 from dfnc_nipype.settings import Settings
 
 _RESULTS = ["effect", "ci_low", "ci_high", "effect_size", "n", "p", "p_corrected"]
+# What each covariate means, and by how much it must vary to be used. With fewer windows kept, dwell
+# times come out shorter, so censoring is adjusted for even where motion is not known.
+_AUTOMATIC = {"mean_fd": ("motion", 1e-9), "dropped_share": ("the share of windows dropped", 0.05)}
 _BLOCK_VALUES = 10_000_000
 
 
@@ -28,14 +31,14 @@ def write_statistics(receipt: Receipt, settings: Settings) -> dict[str, Any]:
     members = [_runs_of_people(runs, chosen, plan) for chosen in levels]
     measures = [_pooled_measures(runs, steps, rows) for rows in members]
     tested = measures[1] - measures[0] if plan.entity else measures[0]
-    design, notes = _with_motion(plan, tested["mean_fd"].to_numpy())
+    design, automatic, notes = _adjusted(plan, tested)
     tested = tested.filter(regex=SUMMARY_MEASURES)
 
     results = permutation_test(tested.to_numpy(), design, settings.permutations, settings.random_seed)
     table = pd.DataFrame(results).reindex(columns=_RESULTS)
     table.insert(0, "measure", tested.columns)
     table.insert(1, "contrast", plan.label)
-    covariates = [*plan.values.columns[not plan.entity :], *(["mean_fd"] if notes is None else [])]
+    covariates = [*plan.values.columns[not plan.entity :], *automatic]
     write_table(receipt, "group/statistics", table, {"Covariates": covariates, "Permutations": settings.permutations})
     edges = _test_edges(group, steps.sum(axis=2).T * runs["repetition_time"].to_numpy(), members, design)
     write_table(receipt, "group/edge_statistics", edges)
@@ -52,7 +55,7 @@ def write_statistics(receipt: Receipt, settings: Settings) -> dict[str, Any]:
         "n_people": len(plan.values),
         "n_levels": len(plan.levels),
         "covariates": covariates,
-        "warnings": notes or [],
+        "warnings": notes,
         "left_out": plan.left_out,
         "groups": None if labels is None else labels.to_dict(),
         "edges_found": edges[edges["q"] < 0.05].groupby("state").size().to_dict(),
@@ -69,20 +72,28 @@ def _pooled_measures(runs: pd.DataFrame, steps: np.ndarray, members: list[np.nda
     table = pd.DataFrame([state_measures(tally_runs(steps[rows], trs[rows])) for rows in members])
     motion = runs["mean_fd"].to_numpy(float)
     table["mean_fd"] = [np.nanmean(motion[rows]) if np.isfinite(motion[rows]).any() else np.nan for rows in members]
-    return table
+    dropped, kept = runs["n_dropped"].to_numpy(), runs["n_windows"].to_numpy()
+    return table.assign(dropped_share=[dropped[rows].sum() / (dropped[rows] + kept[rows]).sum() for rows in members])
 
 
-def _with_motion(plan: Plan, motion: np.ndarray) -> tuple[Design, list[str] | None]:
-    """The design, and None if it holds mean motion; else the reasons, if any, why it does not."""
-    if not np.isfinite(motion).any() or np.nanmax(motion) == np.nanmin(motion):
-        return plan.design(), []
-    if not np.isfinite(motion).all():
-        return plan.design(), ["Motion is not known for everybody, so the tests do not adjust for it."]
-    if not RobustModel(design := plan.design(motion), np.arange(len(motion))).estimable:
-        return plan.design(), [
-            f"The tests cannot adjust for motion: it is confounded with {plan.name}, or people are too few."
-        ]
-    return design, None
+def _adjusted(plan: Plan, measures: pd.DataFrame) -> tuple[Design, list[str], list[str]]:
+    """The design with the automatic covariates that it can hold; their names; and why others are not in it."""
+    names: list[str] = []
+    notes = []
+    for name, (meaning, least_range) in _AUTOMATIC.items():
+        values = measures[name]
+        # For paired differences, a shift that everybody shares matters too.
+        if not (values.abs().max() if plan.entity else values.max() - values.min()) > least_range:
+            continue
+        if values.isna().any():
+            notes.append(f"The tests do not adjust for {meaning}, which is not known for everybody.")
+        elif RobustModel(plan.design(measures[[*names, name]].to_numpy()), np.arange(len(values))).estimable:
+            names.append(name)
+        else:
+            notes.append(
+                f"The tests cannot adjust for {meaning}: it is confounded with {plan.name}, or people are too few."
+            )
+    return plan.design(measures[names].to_numpy()), names, notes
 
 
 def _test_edges(group: str, state_seconds: np.ndarray, members: list[list[np.ndarray]], design: Design) -> pd.DataFrame:

@@ -32,8 +32,8 @@ class Plan:
             return f"{self.name}: {self.levels[1]} - {self.levels[0]}"
         return f"{self.name}: any difference among {len(self.levels)} levels" if self.levels else f"{self.name}: slope"
 
-    def design(self, motion: np.ndarray | None = None) -> Any:
-        """The matrices. For a paired contrast, ``motion`` is the difference between its levels."""
+    def design(self, more: np.ndarray | None = None) -> Any:
+        """The matrices. ``more`` holds further covariates: for a paired contrast, differences between its levels."""
         from dfnc_nipype.core.statistics import Design  # scipy.stats is slow to import
 
         columns = [_numeric(self.values[name]) for name in self.values]
@@ -46,7 +46,7 @@ class Plan:
         blocks = pd.factorize(self.values[self.blocks])[0] if self.blocks else np.zeros(len(ones), int)
         return Design(
             tested,
-            np.hstack([ones[:, :0], *nuisance, *([] if motion is None else [motion[:, None]])]),
+            np.hstack([ones[:, :0], *nuisance, *([] if more is None else [more])]),
             blocks,
             bool(self.entity),
         )
@@ -65,7 +65,8 @@ def read_participants(path: str, people: Collection[str]) -> pd.DataFrame:
     table = table[table.index.isin(people)]
     if table.empty:
         raise InputError(
-            f"{path}: lists none of the study's participants, such as {min(people)}. Give their ids in a column called participant_id."
+            f"{path}: lists none of the study's participants, such as {min(people)}. Give their ids in a column called"
+            " participant_id."
         )
     # "None" and "-" may be levels, as of a medication.
     return table.map(lambda cell: None if is_missing(cell) and cell.lower() != "none" else cell).astype(object)
@@ -82,7 +83,8 @@ def person_column(table: pd.DataFrame, name: str, path: str, categorical: bool) 
     if not categorical and numbers.any() and numbers.mean() > 0.5 and not numbers.all():
         person = values.index[~numbers][0]
         raise InputError(
-            f"{path}: {name} is a number for most people, but {values[~numbers].iloc[0]!r} for {person}. Write a number or n/a, or pass --categorical {name}."
+            f"{path}: {name} is a number for most people, but {values[~numbers].iloc[0]!r} for {person}. Write a number"
+            f" or n/a, or pass --categorical {name}."
         )
     if len(values) and numbers.all() and not categorical:
         values = pd.Series(to_numbers([values.tolist()], path)[0], values.index)
@@ -115,7 +117,8 @@ def plan_test(settings: Settings, runs: pd.DataFrame) -> Plan:
     )
     if column_key(contrast) in map(column_key, [*settings.covariates, settings.blocks or ""]):
         raise InputError(
-            f"{path}: {contrast} is both the contrast and a covariate or block, so it is confounded with itself. Name it once."
+            f"{path}: {contrast} is both the contrast and a covariate or block, so it is confounded with itself. Name"
+            " it once."
         )
     values = pd.DataFrame(index=people)
     if names:
@@ -133,7 +136,8 @@ def plan_test(settings: Settings, runs: pd.DataFrame) -> Plan:
         tested = values.iloc[:, 0]
         if tested.nunique() < 2:
             raise InputError(
-                f"{path}: {contrast} has {tested.nunique()} distinct values among the {len(values)} people with complete data. A contrast needs two."
+                f"{path}: {contrast} has {tested.nunique()} distinct values among the {len(values)} people with"
+                " complete data. A contrast needs two."
             )
         if tested.nunique() == 2 and tested.dtype.kind == "f":
             levels = [f"{value:g}" for value in sorted(set(tested))]
@@ -144,12 +148,13 @@ def plan_test(settings: Settings, runs: pd.DataFrame) -> Plan:
     model = RobustModel(plan.design(), np.arange(len(values))) if len(values) > 2 else None
     if model and model.confounded:
         raise InputError(
-            f"{path}: {contrast} is confounded with {', '.join(names[not entity :])}, so its effect cannot be told apart. Drop a covariate or --blocks."
+            f"{path}: {contrast} is confounded with {', '.join(names[not entity :])}, so its effect cannot be told"
+            " apart. Drop a covariate or --blocks."
         )
     if not (model and model.estimable):
         raise InputError(
-            f"{path}: the {len(values)} people with complete data are too few to test {contrast}. Each level needs two people, "
-            "and the whole two more than it has levels and covariates."
+            f"{path}: the {len(values)} people with complete data are too few to test {contrast}. Each level needs two"
+            " people, and the whole two more than it has levels and covariates."
         )
     return plan
 
@@ -163,7 +168,8 @@ def _pairing(contrast: str, runs: pd.DataFrame) -> tuple[str | None, list[str], 
     levels = sorted(runs[entity].dropna().unique())
     if len(levels) != 2:
         raise InputError(
-            f"--contrast {contrast}: a paired test needs two levels, and the runs have {', '.join(levels)}. Select two, as with --session-label or --task-id."
+            f"--contrast {contrast}: a paired test needs two levels, and the runs have {', '.join(levels)}. Select two,"
+            " as with --session-label or --task-id."
         )
     counts = runs.groupby("participant_id")[entity].nunique()
     return entity, levels, dict.fromkeys(counts.index[counts < 2], f"lacks one {entity} of the pair")

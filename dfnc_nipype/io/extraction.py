@@ -141,15 +141,16 @@ def _align(values: np.ndarray, names: list[str] | None, layout: dict[str, Any], 
             )
         if foreign := places.keys() - {name.casefold() for name in wanted}:
             raise InputError(
-                f"{run.source}: has the region {names[places[min(foreign)]]}, which other runs lack. Use one atlas for all runs."
+                f"{run.source}: has the region {names[places[min(foreign)]]}, which other runs lack. Use one atlas for"
+                " all runs."
             )
         return np.column_stack([values, np.full(len(values), np.nan)])[
             :, [places.get(name.casefold(), -1) for name in wanted]
         ]
     if values.shape[1] != len(wanted):
         raise InputError(
-            f"{run.source}: has {values.shape[1]} regions and {len(values)} volumes, where other runs have {len(wanted)} "
-            "regions. Use one atlas, and one orientation, for all runs."
+            f"{run.source}: has {values.shape[1]} regions and {len(values)} volumes, where other runs have"
+            f" {len(wanted)} regions. Use one atlas, and one orientation, for all runs."
         )
     return values
 
@@ -159,7 +160,8 @@ def _restore_time(values: np.ndarray, run: Run) -> np.ndarray:
     kept = read_motion(str(run.outliers)) == 0
     if len(values) not in (len(kept), kept.sum()):
         raise InputError(
-            f"{run.source}: has {len(values)} rows, but {run.outliers} keeps {kept.sum()} of {len(kept)} volumes. Use files of one XCP-D run."
+            f"{run.source}: has {len(values)} rows, but {run.outliers} keeps {kept.sum()} of {len(kept)} volumes. Use"
+            " files of one XCP-D run."
         )
     restored = np.full((len(kept), values.shape[1]), np.nan)
     restored[kept] = values[kept] if len(values) == len(kept) else values

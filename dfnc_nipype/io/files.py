@@ -1,5 +1,6 @@
 """Atomic writing, and reading that names the file when it fails."""
 
+import errno
 import json
 import os
 import zlib
@@ -15,6 +16,7 @@ from isal import isal_zlib
 from dfnc_nipype.errors import InputError
 
 StrPath = str | os.PathLike[str]
+_SYSTEM_FAULTS = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE)
 
 
 @contextmanager
@@ -86,12 +88,14 @@ def reading(
 ) -> Iterator[None]:
     """Turn a failure to read the user's file into a message for the user."""
     require_file(path)
-    expected: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, *errors)
+    expected: Any = (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, *errors)
     try:
         yield
     except InputError:
         raise
     except expected as error:
+        if getattr(error, "errno", None) in _SYSTEM_FAULTS:  # not the file's, so no reason to leave its run out
+            raise
         raise InputError(f"{path}: cannot be read as {kind} ({' '.join(str(error).split())}). {remedy}") from None
 
 

@@ -149,8 +149,8 @@ def _choose_space(runs: list[list[_Bold]], settings: Settings) -> tuple[tuple[st
         present = sorted({bold.space[0] or "the scanner's space" for run in runs for bold in run})
         needed = settings.space or ("fsLR, as the atlas needs" if cifti else "a template's or T1w space")
         raise InputError(
-            f"{settings.input_dir}: no runs found in {needed}; they are in {', '.join(present)}. Choose one with --space "
-            "(fsLR needs a .dlabel.nii --atlas), or run fMRIPrep with --output-spaces MNI152NLin2009cAsym."
+            f"{settings.input_dir}: no runs found in {needed}; they are in {', '.join(present)}. Choose one with"
+            " --space (fsLR needs a .dlabel.nii --atlas), or run fMRIPrep with --output-spaces MNI152NLin2009cAsym."
         )
 
     def rank(space: tuple[str, str]) -> tuple[Any, ...]:
@@ -202,7 +202,8 @@ def _make_run(
             raise InputError(EXCLUDED)
         if bold.space != space:
             raise InputError(
-                f"{run.source}: this run does not exist in {':cohort-'.join(filter(None, space))}, the study's space. See --space."
+                f"{run.source}: this run does not exist in {':cohort-'.join(filter(None, space))}, the study's space."
+                " See --space."
             )
         require_file(run.source)
         set_repetition_time(run, dataset.metadata(run.source), settings.tr)
@@ -246,8 +247,9 @@ def _transform(dataset: Dataset, run: Run, source: str, target: str) -> str:
         found = [path for path in found if split_name(path)[0].get("ses") == run.entities.get("ses")]
     if len(found) != 1:
         raise InputError(
-            f"{run.source}: is in the person's own {run.space} space, and the transform anat/sub-{run.participant}{ending} "
-            "is missing or not unique. Restore it, or use runs in a template's space."
+            f"{run.source}: is in the person's own {run.space} space, and the transform"
+            f" anat/sub-{run.participant}{ending} is missing or not unique. Restore it, or use runs in a template's"
+            " space."
         )
     require_file(found[0])
     return found[0]

@@ -1,5 +1,6 @@
 """Where an image's values lie: a grid of voxels, or CIFTI grayordinates. Values are flat, in file order."""
 
+import warnings
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -126,9 +127,12 @@ class Grid:
 
 
 def map_points(transform: str, points: np.ndarray) -> np.ndarray:
-    """Apply an ITK composite transform. The file ``from-A_to-B`` resamples images of A, so it takes points of B to A."""
+    """Apply an ITK composite transform. ``from-A_to-B`` resamples images of A, so it takes points of B to A."""
     from nitransforms.io.base import TransformFileError, TransformIOError
     from nitransforms.manip import TransformChain
 
-    with reading(transform, "an ANTs transform", "Run fMRIPrep again.", KeyError, TransformFileError, TransformIOError):
+    with (
+        reading(transform, "an ANTs transform", "Run fMRIPrep again.", KeyError, TransformFileError, TransformIOError),
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # of a reference grid, which points do not need
+    ):
         return np.asarray(TransformChain.from_filename(transform, fmt="h5").map(points))

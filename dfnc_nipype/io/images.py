@@ -98,8 +98,9 @@ class Series:
         grid, maps = read_maps(path)
         if not grid.matches(self.grid) or len(maps) > 1:
             raise InputError(
-                f"{path}: the mask's grid (shape {grid.shape}, and its affine) is not that of the BOLD image "
-                f"{os.path.basename(self.path)} (shape {self.grid.shape}). Use the mask made for that space and resolution."
+                f"{path}: the mask's grid (shape {grid.shape}, and its affine) is not that of the BOLD image"
+                f" {os.path.basename(self.path)} (shape {self.grid.shape}). Use the mask made for that space and"
+                " resolution."
             )
         if not (maps[0] > 0).any():
             raise InputError(f"{path}: the brain mask is empty. Make it again.")

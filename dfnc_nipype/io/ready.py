@@ -13,13 +13,12 @@ from dfnc_nipype.io.confounds import read_motion
 from dfnc_nipype.io.files import require_file
 from dfnc_nipype.io.label_tables import read_nodes
 from dfnc_nipype.io.matrices import Matrix, read_matrix
-from dfnc_nipype.io.runs import RUN_ENTITIES, Run, Study, sample_order, split_name, stem
+from dfnc_nipype.io.runs import RUN_ENTITIES, Run, Study, named_entities, sample_order, split_name, stem
 from dfnc_nipype.io.selection import EXCLUDED, Selection
 from dfnc_nipype.io.sidecars import Dataset, set_repetition_time
 from dfnc_nipype.settings import MAX_REGIONS, Settings
 
 _N_EXAMINED = 12
-_ENTITY = re.compile(rf"(?:^|[/_])({'|'.join(RUN_ENTITIES)})-([A-Za-z0-9]+)")
 _GIFT = re.compile(r"_sub(\d+)_timecourses_ica_s(\d+)_")
 
 
@@ -65,12 +64,13 @@ def _matching(root: str, pattern: str, option: str) -> list[str]:
         if paths := [path for path in paths if not path.endswith(".json") and not os.path.isdir(path)]:
             return paths
     raise InputError(
-        f"{root}: no runs found, for no file matches {option} '{pattern}'. Quote the pattern, and give it relative to INPUT."
+        f"{root}: no runs found, for no file matches {option} '{pattern}'. Quote the pattern, and give it relative to"
+        " INPUT."
     )
 
 
 def _entities(path: str, root: str) -> dict[str, str]:
-    entities = dict(_ENTITY.findall(os.path.relpath(path, root)))
+    entities = named_entities(os.path.relpath(path, root))
     if gift := _GIFT.search(os.path.basename(path)):
         return {"sub": gift[1], "ses": gift[2]} | entities
     return entities
@@ -116,7 +116,10 @@ def _from_xcpd(run: Run) -> bool:
 
 
 def _pair_motion(runs: list[Run], files: list[str], root: str) -> dict[str, list[str]]:
-    """Each run's motion files: those with its entities, or its person's if it is their one run; or, without sub-… in paths, its name or its folder."""
+    """Each run's motion files: those with its entities, or its person's if it is their one run.
+
+    Without sub-… in the paths, they are those with its name, or in its own folder.
+    """
 
     def keys(path: str) -> list[str]:
         if "sub" in (entities := _entities(path, root)):
@@ -168,7 +171,8 @@ def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], se
     if settings.motion:
         if len(found := motion_files[run.name]) != 1:
             raise InputError(
-                f"{run.source}: {len(found)} files of --motion belong to it, not one. Give each the sub-… and run-… of its run."
+                f"{run.source}: {len(found)} files of --motion belong to it, not one. Give each the sub-… and run-… of"
+                " its run."
             )
         run.motion = found[0]
 
@@ -200,7 +204,8 @@ def _layout(candidates: list[Run], settings: Settings) -> dict[str, Any]:
     n_regions, common = layouts.most_common(1)[0][0]
     if n_regions > MAX_REGIONS:
         raise InputError(
-            f"{examined[0][0].source}: {n_regions:,} regions are over the limit of {MAX_REGIONS:,}. Use a coarser atlas, or check --time-axis."
+            f"{examined[0][0].source}: {n_regions:,} regions are over the limit of {MAX_REGIONS:,}. Use a coarser"
+            " atlas, or check --time-axis."
         )
     names = [f"region_{number}" for number in range(1, n_regions + 1)]
     if common:

@@ -82,32 +82,16 @@ def make_regions(scaffold: Scaffold, sketches: Sequence[np.ndarray], settings: S
             shares = np.eye(parts.max() + 2, dtype=np.float32)[parts, :-1].T
             means.append(np.hstack([shares @ one for one in signals]))
         n_parts = int(parts.max()) + 1
-        label_rows.append(
-            label
-            | {"outcome": outcome, "n_regions": n_parts, "silhouette": silhouette, "kept_share": (parts >= 0).mean()}
-        )
+        found = {"outcome": outcome, "n_regions": n_parts, "silhouette": silhouette, "kept_share": (parts >= 0).mean()}
+        label_rows.append(label | found)
         for part in range(n_parts):
-            members = own[parts == part]
+            members, name = own[parts == part], label["name"] + (f"_{part + 1}" if n_parts > 1 else "")
             labels[members] = len(rows) + 1
-            row = {"index": len(rows) + 1, "name": label["name"] + (f"_{part + 1}" if n_parts > 1 else "")}
-            row |= {
-                "parent": label["name"],
-                "parent_index": label["index"],
-                "outcome": outcome,
-                "volume": len(members) * grid.voxel_volume,
-            }
-            row |= {"network": label["network"]} if "network" in label else {}
-            rows.append(
-                row
-                | (
-                    dict(zip("xyz", grid.coordinates(members).mean(axis=0).round(1), strict=True))
-                    if grid.is_volume
-                    else {}
-                )
-            )
+            rows.append({"index": len(rows) + 1, "name": name} | _describe_region(label_rows[-1], members, grid))
     if len(rows) > MAX_REGIONS:
         raise InputError(
-            f"{settings.atlas}: gives {len(rows):,} regions, over the limit of {MAX_REGIONS:,}. Use a coarser atlas, or raise --min-region-size."
+            f"{settings.atlas}: gives {len(rows):,} regions, over the limit of {MAX_REGIONS:,}. Use a coarser atlas, or"
+            " raise --min-region-size."
         )
     table = pd.DataFrame(rows)
     table["name"] = unique_names(table["name"], table["index"])
@@ -169,6 +153,16 @@ def read_regions(image: str) -> Regions:
 
 def regions_sidecar(image: str) -> dict[str, Any]:
     return read_json(_beside(image, "dseg.json"))
+
+
+def _describe_region(label: dict[str, Any], voxels: np.ndarray, grid: Grid) -> dict[str, Any]:
+    row = {"parent": label["name"], "parent_index": label["index"], "outcome": label["outcome"]}
+    row["volume"] = len(voxels) * grid.voxel_volume
+    if "network" in label:
+        row["network"] = label["network"]
+    if grid.is_volume:
+        row.update(zip("xyz", grid.coordinates(voxels).mean(axis=0).round(1), strict=True))
+    return row
 
 
 def _beside(image: str, ending: str) -> str:

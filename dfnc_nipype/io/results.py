@@ -125,6 +125,7 @@ def _quality(group: list[RunResult], shares: np.ndarray) -> dict[str, Any]:
         "distance_ratio": float(shares @ [one.distance_ratio for one in group]),
         "inertia": sum(one.inertia for one in group) / (sum(n_windows) or np.nan),
         "n_windows": sum(n_windows),
+        "n_dropped": sum(len(one.states) for one in group) - sum(n_windows),
         "n_volumes": sum(one.run["n_volumes"] for one in group),
         "n_censored": sum(one.run["n_censored"] for one in group),
         "mean_fd": sum(motion) / len(motion) if motion else np.nan,

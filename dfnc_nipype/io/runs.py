@@ -108,6 +108,11 @@ def split_name(name: str) -> tuple[dict[str, str], str]:
     return dict(part.split("-", 1) for part in parts if "-" in part), parts[-1]
 
 
+def named_entities(path: str) -> dict[str, str]:
+    """The entities that tell runs apart, wherever they stand in a path."""
+    return dict(re.findall(rf"(?:^|[/_])({'|'.join(RUN_ENTITIES)})-([A-Za-z0-9]+)", path))
+
+
 def seeded_order(labels: Iterable[str], seed: int) -> list[str]:
     """A shuffle in which adding or removing a label moves no other."""
     return sorted(set(labels), key=lambda label: hashlib.sha256(f"{seed} {label}".encode()).digest())

@@ -97,8 +97,8 @@ def build_scaffold(sample: list[Run], atlas: Atlas, settings: Settings) -> Scaff
     usable = np.isin(labels, [row["index"] for row in table if row["outcome"] is None])
     if not usable.any():
         raise InputError(
-            f"{atlas.source}: the atlas misses the brain. None of its {len(ids)} labels overlaps enough with the mask of "
-            f"{sample[0].source}. Give an --atlas in the runs' space, or lower --min-coverage."
+            f"{atlas.source}: the atlas misses the brain. None of its {len(ids)} labels overlaps enough with the mask"
+            f" of {sample[0].source}. Give an --atlas in the runs' space, or lower --min-coverage."
         )
     return Scaffold(grid, np.where(usable & (inside | (settings.regions == "atlas")), labels, 0), table)
 

@@ -1,13 +1,12 @@
 """Which runs the user asked for, and which are to be left out."""
 
-import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import read_json, read_text
-from dfnc_nipype.io.runs import RUN_ENTITIES, Run, split_name
+from dfnc_nipype.io.runs import RUN_ENTITIES, Run, named_entities
 from dfnc_nipype.io.tables import column_key, is_missing, read_columns
 from dfnc_nipype.settings import Settings, suggest
 
@@ -35,7 +34,8 @@ class Selection:
         for label in settings.participant_label:
             if label not in people:
                 raise InputError(
-                    f"{settings.input_dir}: has no participant sub-{label}.{suggest(label, people)} Check --participant-label."
+                    f"{settings.input_dir}: has no participant sub-{label}.{suggest(label, people)} Check"
+                    " --participant-label."
                 )
         flags = {"session": settings.session_label, "task": settings.task_id, "run": settings.run_id}
         self.query = _read_filter(settings.bids_filter_file) | {
@@ -61,12 +61,14 @@ class Selection:
         tasks = sorted({run.entities.get("task", "") for run in runs if not self.excludes(run.entities)} - {""})
         if len(tasks) > 1 and "task" not in self.query:
             raise InputError(
-                f"{self._root}: holds several tasks ({', '.join(tasks)}). Choose one with --task-id, or name several to pool them."
+                f"{self._root}: holds several tasks ({', '.join(tasks)}). Choose one with --task-id, or name several to"
+                " pool them."
             )
 
 
 def participant_label(text: str) -> str:
-    return re.sub(r"^sub-", "", text.strip().lstrip("'"), flags=re.IGNORECASE)
+    """An id as BIDS has it, without sub- and without the punctuation that a label cannot hold."""
+    return re.sub(r"^\W*sub-|[^A-Za-z0-9+]", "", text, flags=re.IGNORECASE)
 
 
 def check_leading_zeros(path: str, labels: Iterable[str], people: Collection[str]) -> None:
@@ -76,7 +78,8 @@ def check_leading_zeros(path: str, labels: Iterable[str], people: Collection[str
     for label in sorted(labels.difference(people)):
         if person := unmatched.get(label.lstrip("0").casefold()):
             raise InputError(
-                f"{path}: has {label}, and the study has sub-{person}. Write the id with its leading zeros and letter case."
+                f"{path}: has {label}, and the study has sub-{person}. Write the id with its leading zeros and letter"
+                " case."
             )
 
 
@@ -124,18 +127,13 @@ def _read_exclusions(path: str, people: Collection[str]) -> list[dict[str, str]]
         extras = [{}] * len(names)
     entries = []
     for name, extra in zip(names, extras, strict=True):
-        named = split_name("sub-" + participant_label(os.path.basename(name)))[0]
-        if "/" in name and (folder := re.search(r"sub-([A-Za-z0-9]+)", name)):
-            named["sub"] = folder[1]
-        if named["sub"] not in people:
-            named["sub"] = (
-                re.sub(r"[\W_]", "", participant_label(name).rsplit(".")[0]) if "-" not in name else named["sub"]
-            )
-        entries.append({key: value for key, value in named.items() if key in RUN_ENTITIES} | extra)
+        named = named_entities(name) or {"sub": participant_label(name)}
+        entries.append((named if "sub" in named else named_entities(f"sub-{name}")) | extra)
     check_leading_zeros(path, (entry["sub"] for entry in entries), people)
     for entry in entries:
         if entry["sub"] not in people:
             raise InputError(
-                f"{path}: the study has no participant sub-{entry['sub']}.{suggest(entry['sub'], people)} Correct or remove that line."
+                f"{path}: the study has no participant sub-{entry['sub']}.{suggest(entry['sub'], people)} Correct or"
+                " remove that line."
             )
     return entries

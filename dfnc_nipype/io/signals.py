@@ -77,8 +77,8 @@ class SignalWriter:
         missing = np.isnan(signals[cleaning.kept.argmax()])
         if missing.sum() > len(missing) - 2:
             raise InputError(
-                f"{run.source}: {(~missing).sum()} of {len(missing)} regions have a signal that is finite, varies and lies in "
-                "the mask, and connectivity needs two. Check the run, and that the atlas fits it."
+                f"{run.source}: {(~missing).sum()} of {len(missing)} regions have a signal that is finite, varies and"
+                " lies in the mask, and connectivity needs two. Check the run, and that the atlas fits it."
             )
         about = {
             "RepetitionTime": run.tr,

@@ -111,7 +111,10 @@ class ClusterPlugin(Supervised, SLURMPlugin):
                 accounts.append(
                     f"SLURM job {job} ended {state} while {describe_job(node)}. Its log ends: {tail or '(empty)'}."
                 )
-        remedy = "If it was killed for memory or time, raise them in --sbatch-args; the same command carries on from what was finished."
+        remedy = (
+            "If it was killed for memory or time, raise them in --sbatch-args; the same command carries on from what"
+            " was finished."
+        )
         return f"{ExecutionError.__name__}: {' '.join(accounts)} {remedy}" if accounts else None
 
     def _stop_jobs(self) -> None:

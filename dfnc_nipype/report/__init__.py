@@ -1,4 +1,4 @@
-"""Figures, methods text and the page. Each plotting function takes arrays or tables, and returns a Matplotlib figure."""
+"""Figures, methods text and the page. Each plotting function returns a Matplotlib figure."""
 
 from dfnc_nipype.report.brains import plot_connectomes, plot_regions
 from dfnc_nipype.report.figures import plot_elbow, plot_measures, plot_sequences, plot_states

@@ -86,10 +86,7 @@ def plot_states(centroids: np.ndarray, nodes: pd.DataFrame, occupancy: Sequence[
 def plot_sequences(sequences: dict[str, pd.DataFrame], n_states: int) -> Figure:
     """A row for each run's ``*_states.tsv``, under its name, on one time axis."""
     times = np.linspace(0, max(table["onset"].iloc[-1] for table in sequences.values()) or 1, 900)
-    rows = np.array([
-        np.where(times <= table["onset"].iloc[-1], table["state"].fillna(0).to_numpy()[np.searchsorted(table["onset"], times, "right") - 1], np.nan)
-        for table in sequences.values()
-    ])  # fmt: skip
+    rows = np.array([_states_at(times, table) for table in sequences.values()])
     named = len(rows) <= 40
     height, palette = 1.1 + min(max(0.17 * len(rows), 1), 6), [DROPPED, *colours(n_states)]
     figure, left = (
@@ -158,6 +155,12 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
             [Patch(color=colour) for colour in colours(len(levels))], labels, loc="upper center", ncols=4, frameon=False
         )
     return figure
+
+
+def _states_at(times: np.ndarray, table: pd.DataFrame) -> np.ndarray:
+    """The state at each time: 0 in a dropped window, and NaN after the run's end."""
+    states = table["state"].fillna(0).to_numpy()[np.searchsorted(table["onset"], times, "right") - 1]
+    return np.where(times <= table["onset"].iloc[-1], states, np.nan)
 
 
 def _levels(groups: pd.Series) -> Any:

@@ -24,9 +24,14 @@ def warnings(outputs: Outputs) -> Iterator[str]:
     if n_excluded := len(outputs.excluded_runs):
         yield f"{_count(n_excluded, 'run')} of {n_excluded + len(runs)} left out; group/excluded.tsv gives the reasons."
     if n_lost := len(outputs.excluded_regions):
-        yield f"{_count(n_lost, 'region or label', 'regions or labels')} left out; group/excluded.tsv gives the reasons."
+        yield (
+            f"{_count(n_lost, 'region or label', 'regions or labels')} left out; group/excluded.tsv gives the reasons."
+        )
     if n_unknown := runs["mean_fd"].isna().sum():
-        yield f"Head motion is not known for {_count(n_unknown, 'run')} of {len(runs)}, so they were not censored for it, and states may reflect it."
+        yield (
+            f"Head motion is not known for {_count(n_unknown, 'run')} of {len(runs)}, so they were not censored for it,"
+            " and states may reflect it."
+        )
     elif not settings.fd_thresh:
         yield "Censoring for motion was turned off."
     if unvisited := _states(states, states["n_people"] == 0):
@@ -41,13 +46,19 @@ def warnings(outputs: Outputs) -> Iterator[str]:
     if "motion_p" in states and (moving := _states(states, states["motion_p"] < _LEVEL / len(states))):
         yield f"Time in {moving} goes with head motion across people."
     if n_poor := (runs["degrees_of_freedom"] < _FEW_DEGREES_OF_FREEDOM).sum():
-        yield f"Cleaning leaves under {_FEW_DEGREES_OF_FREEDOM} independent values in {_count(n_poor, 'run')}. Consider a smaller --denoise."
+        yield (
+            f"Cleaning leaves under {_FEW_DEGREES_OF_FREEDOM} independent values in {_count(n_poor, 'run')}. Consider a"
+            " smaller --denoise."
+        )
     if settings.high_pass_hz < 0.99 / settings.window:
         yield "The high-pass is below 1 / window, so slow drifts can look like changes of connectivity."
     if outputs.contrast:
         yield from outputs.contrast["warnings"]
         if left_out := list(outputs.contrast["left_out"]):
-            yield f"The tests leave out {_count(len(left_out), 'person', 'people')} with missing values: {_some(left_out)}."
+            yield (
+                f"The tests leave out {_count(len(left_out), 'person', 'people')} with missing values:"
+                f" {_some(left_out)}."
+            )
     yield from outputs.model["warnings"]
 
 
@@ -55,8 +66,9 @@ def findings(outputs: Outputs) -> Iterator[str]:
     settings, states, people = outputs.settings, outputs.states, outputs.people
     how = "taken from a model" if settings.model else "as asked" if settings.n_states else "chosen at the elbow"
     yield (
-        f"{outputs.n_states} states ({how}) among {len(outputs.nodes)} regions, in {_count(len(outputs.runs), 'run')} of "
-        f"{_count(len(people), 'person', 'people')}. They take {_some((f'{share:.0%}' for share in states['occupancy']), 12)} of the time."
+        f"{outputs.n_states} states ({how}) among {len(outputs.nodes)} regions, in {_count(len(outputs.runs), 'run')}"
+        f" of {_count(len(people), 'person', 'people')}. They take"
+        f" {_some((f'{share:.0%}' for share in states['occupancy']), 12)} of the time."
     )
     if outputs.contrast:
         yield _contrast(outputs)
@@ -65,8 +77,9 @@ def findings(outputs: Outputs) -> Iterator[str]:
         verdict = "more than" if primary["p"] <= _LEVEL else "not reliably more than"
         few = " With under 19 surrogates, p cannot reach 0.05." if primary["n_surrogates"] < 19 else ""
         yield (
-            f"The states explain {primary['observed']:.2%} of the windows' variance, {verdict} in stationary surrogates "
-            f"({primary['surrogate_min']:.2%} to {primary['surrogate_max']:.2%}; p = {primary['p']:.3g}).{few}"
+            f"Clustered into {settings.null_states} states, the cohort has {primary['observed']:.2%} of its windows'"
+            f" variance explained, {verdict} stationary surrogates have ({primary['surrogate_min']:.2%} to"
+            f" {primary['surrogate_max']:.2%}; p = {primary['p']:.3g}).{few}"
         )
     elif not settings.model:
         yield "Clustering finds states in stationary noise too. This analysis did not test against that; --null does."
@@ -79,7 +92,10 @@ def order_verdict(outputs: Outputs) -> str:
     if not len(changed):
         return f"The two-step states would not change with any smaller L, down to {orders['max_order'].min()}."
     if changed.max() < orders["max_order"].max():
-        return f"The two-step states would not change with L from {changed.max() + 1} to {largest}, but would with a smaller one."
+        return (
+            f"The two-step states would not change with L from {changed.max() + 1} to {largest}, but would with a"
+            " smaller one."
+        )
     return f"The two-step states still change between L = {changed.max()} and L = {largest}." + (
         " The refinement does not depend on them." if outputs.settings.refine else " Try a larger --max-order."
     )
@@ -93,7 +109,10 @@ def _contrast(outputs: Outputs) -> str:
     if table["p_corrected"].isna().all():
         return f"{start} no measure could be tested.{edges}"
     if found.empty:
-        return f"{start} no measure shows an effect after correction (smallest corrected p = {table['p_corrected'].min():.2g}).{edges}"
+        return (
+            f"{start} no measure shows an effect after correction (smallest corrected p ="
+            f" {table['p_corrected'].min():.2g}).{edges}"
+        )
     effects = (f"{row.measure} ({row.effect:+.3g}, corrected p = {row.p_corrected:.2g})" for row in found.itertuples())
     return f"{start} an effect on {_some(effects)}.{edges}"
 

@@ -64,7 +64,8 @@ def init_dfnc_wf(
         workflow.connect([
             (signals_wf, states_wf, _ports("job_file", "result_files")),
             (states_wf, report_wf, _ports(*STATES_OUTPUTS)),
-            (states_wf, outputnode, [("outputnode.centroids_file", "centroids_file"), ("outputnode.metrics_file", "metrics_file")]),
+            (states_wf, outputnode, [("outputnode.centroids_file", "centroids_file")]),
+            (states_wf, outputnode, [("outputnode.metrics_file", "metrics_file")]),
             (report_wf, outputnode, [("outputnode.report_file", "report_file")]),
         ])  # fmt: skip
     return workflow

@@ -13,7 +13,7 @@ from dfnc_nipype.workflows.states import STATES_OUTPUTS
 def init_report_wf(*, settings: Settings, name: str = "report_wf") -> pe.Workflow:
     """Test the contrast and the surrogates, if any, and write the report.
 
-    Inputs: ``results_file``, ``states_file`` and ``surrogate_files``, from ``init_states_wf``.
+    Inputs: ``results_file`` and ``surrogate_files``, from ``init_states_wf``.
     Outputs: ``report_file``.
     """
     workflow = pe.Workflow(name=name)
@@ -37,7 +37,7 @@ def init_report_wf(*, settings: Settings, name: str = "report_wf") -> pe.Workflo
         surrogates = stage(FitSurrogates, settings, "cluster_surrogates", mem_gb=4, fan_out=True)
         compare = stage(CompareWithSurrogates, settings, "compare_with_surrogates", light=True)
         workflow.connect([
-            (inputnode, surrogates, [("surrogate_files", "job_file"), ("states_file", "states_file")]),
+            (inputnode, surrogates, [("surrogate_files", "job_file")]),
             (inputnode, compare, [("results_file", "job_file")]),
             (surrogates, compare, [("result_file", "result_files")]),
             (compare, tests, [("result_file", "in2")]),

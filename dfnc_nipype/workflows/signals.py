@@ -22,7 +22,8 @@ def init_signals_wf(*, settings: Settings, name: str = "signals_wf") -> pe.Workf
     )
 
     workflow.connect([
-        (inputnode, batch_runs, [("study_file", "study_file"), ("regions_file", "regions_file"), ("person_files", "result_files")]),
+        (inputnode, batch_runs, [("study_file", "study_file"), ("regions_file", "regions_file")]),
+        (inputnode, batch_runs, [("person_files", "result_files")]),
         (batch_runs, extract, [("job_files", "job_file")]),
         (batch_runs, outputnode, [("job_file", "job_file")]),
         (extract, outputnode, [("result_file", "result_files")]),

@@ -8,7 +8,7 @@ from dfnc_nipype.interfaces.states import FitStates, PassOverWindows, SettleStat
 from dfnc_nipype.settings import Settings
 from dfnc_nipype.workflows.nodes import port, stage
 
-STATES_OUTPUTS = ("results_file", "states_file", "surrogate_files")
+STATES_OUTPUTS = ("results_file", "surrogate_files")
 
 
 def init_states_wf(*, settings: Settings, name: str = "states_wf") -> pe.Workflow:
@@ -52,7 +52,7 @@ def init_states_wf(*, settings: Settings, name: str = "states_wf") -> pe.Workflo
         (states, write_results, [("result_file", "states_file")]),
         (assign, write_results, [("result_file", "result_files")]),
         (cohort, outputnode, [("surrogate_files", "surrogate_files")]),
-        (states, outputnode, [("result_file", "states_file")]),
-        (write_results, outputnode, [("result_file", "results_file"), ("centroids_file", "centroids_file"), ("metrics_file", "metrics_file")]),
+        (write_results, outputnode, [("result_file", "results_file")]),
+        (write_results, outputnode, [("centroids_file", "centroids_file"), ("metrics_file", "metrics_file")]),
     ])  # fmt: skip
     return workflow

@@ -1,0 +1,21 @@
+"""``python -m benchmarks [NAME …]`` runs the named benchmarks, or all of them."""
+
+import sys
+
+from benchmarks import features, images, paper, regions, states, validity
+from benchmarks.inputs import SCRATCH, simulated_cohort
+from benchmarks.measure import command
+
+ALL = (
+    states.windows, states.paper_size, states.other_tools, states.quality, states.scale, paper.paper, images.images,
+    regions.regions, validity.validity, features.features, features.overheads,
+)  # fmt: skip
+
+if __name__ == "__main__":
+    by_name = {benchmark.__name__: benchmark for benchmark in ALL}
+    if unknown := set(sys.argv[1:]) - by_name.keys():
+        sys.exit(f"No benchmark is called {min(unknown)}. There are: {', '.join(by_name)}.")
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    command(simulated_cohort(240, 600, 40), "group", "--timeseries", "*.npy")  # compiles the kernels
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
