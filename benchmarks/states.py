@@ -97,8 +97,14 @@ def quality():
 
 
 def other_tools():
-    files, k = [path for path in hcp_files() if len(np.load(path)) == 1195][:120], 5
-    root = made("hcp-equal", lambda folder: [(folder / path.name).write_bytes(path.read_bytes()) for path in files])
+    for n_people in (833, 120):
+        against_other_tools(n_people)
+
+
+def against_other_tools(n_people, k=5):
+    """On the runs of full length, as comet-toolbox takes no others."""
+    files = [path for path in sorted(hcp_cohort(833).glob("*.npy")) if len(np.load(path)) == 1195][:n_people]
+    root = made(f"hcp-equal-{n_people}", lambda folder: [(folder / path.name).hardlink_to(path) for path in files])
     ours = command(root, "group", *HCP, "--n-states", k)
     routes = {
         "Mini-batch k-means, with a NumPy loop": (peers.minibatch,),
@@ -106,6 +112,8 @@ def other_tools():
         "dfc-kit, Lloyd": (peers.dfc_kit, "lloyd"),
         "comet-toolbox, at its default step of 15 volumes": (peers.comet, 15),
     }
+    if n_people > 200:  # dfc-kit's route holds all windows in float64, more than once
+        routes = {name: route for name, route in routes.items() if "dfc-kit" not in name}
     results = {name: timed(route, files, k, *options) for name, (route, *options) in routes.items()}
     points = peers.all_windows(files)[0]
     rows = [("**dfnc-nipype**", f"{ours.seconds:.1f}", "", "1")]
@@ -120,7 +128,9 @@ def other_tools():
                 f"{inertia(points, centres) / inertia(points, our_centres()):.4f}",
             )
         )
-    publish("other-tools", ("Route", "Seconds", "Against ours", "Inertia against ours"), rows)
+    publish(
+        f"other-tools-{n_people}", (f"{len(files)} people", "Seconds", "Against ours", "Inertia against ours"), rows
+    )
 
 
 def scale():
