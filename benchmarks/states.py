@@ -6,7 +6,7 @@ from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
-from benchmarks.inputs import HCP_TR, SCRATCH, hcp_cohort, hcp_files, made, simulated_cohort
+from benchmarks.inputs import HCP_TR, SCRATCH, hcp_cohort, made, simulated_cohort
 from benchmarks.measure import command, fresh_output, publish, timed
 from dfnc_nipype import sliding_window_connectivity
 from dfnc_nipype.core.kmeans import cluster_means, cluster_sums, squared_distances
