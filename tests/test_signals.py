@@ -204,3 +204,13 @@ def test_a_task_that_everybody_shares_does_not_turn_the_signals_over(tmp_path, n
         )
     with contextlib.suppress(InputError) if n_regions > 60 else contextlib.nullcontext():
         assert load(tmp_path, "*.npy")[1][0].signals.shape == (150, n_regions)
+
+
+def test_the_motion_of_another_run_is_not_borrowed(tmp_path):
+    for person, run in enumerate(planted_runs(2, 150, 12, 2)[0]):
+        np.save(tmp_path / f"sub-{person}_run-1.npy", run)
+    for name in ("sub-0_fd.txt", "sub-1_run-2_fd.txt"):
+        np.savetxt(tmp_path / name, np.zeros(150))
+    settings = Settings(input_dir=tmp_path, output_dir="/nowhere", timeseries="*.npy", tr=2, motion="*_fd.txt")
+    paired, refused = find_study(settings).runs
+    assert paired.motion.endswith("sub-0_fd.txt") and "0 files of --motion" in refused.problem

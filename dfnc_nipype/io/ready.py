@@ -142,6 +142,11 @@ def _pair_motion(runs: list[Run], files: list[str], root: str) -> dict[str, list
     }
 
 
+def _names_another_run(path: str, run: Run, root: str) -> bool:
+    own = _entities(run.source, root)
+    return any(own.get(key, value) != value for key, value in _entities(path, root).items())
+
+
 def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], settings: Settings) -> None:
     require_file(run.source)
     metadata = dataset.metadata(run.source)
@@ -169,7 +174,8 @@ def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], se
     set_repetition_time(run, metadata, given)
     run.band = _applied_band(metadata.get("SoftwareFilters"))
     if settings.motion:
-        if len(found := motion_files[run.name]) != 1:
+        found = [path for path in motion_files[run.name] if not _names_another_run(path, run, dataset.root)]
+        if len(found) != 1:
             raise InputError(
                 f"{run.source}: {len(found)} files of --motion belong to it, not one. Give each the sub-… and run-… of"
                 " its run."
