@@ -28,10 +28,15 @@ class Cleaning:
         return 0 if self.confounds is None else self.confounds.shape[1]
 
     @property
+    def applied_low_pass(self) -> float:
+        """The low-pass, or 0 if the TR leaves nothing above it."""
+        return self.low_pass if self.low_pass < 0.5 / self.tr else 0.0
+
+    @property
     def degrees_of_freedom(self) -> float:
         """Independent values left in a cleaned signal."""
         nyquist = 0.5 / self.tr
-        band = (min(self.low_pass or nyquist, nyquist) - self.high_pass) / nyquist
+        band = ((self.applied_low_pass or nyquist) - self.high_pass) / nyquist
         return float(self.kept.sum() * band - self.n_regressors)
 
     def apply(self, signals: np.ndarray) -> np.ndarray:
@@ -53,7 +58,7 @@ class Cleaning:
 
     def _filter(self, values: np.ndarray) -> np.ndarray:
         """Zero-phase Butterworth filter of the kept volumes, with the run mirrored at its ends."""
-        low_pass = self.low_pass if self.low_pass < 0.5 / self.tr else 0.0
+        low_pass = self.applied_low_pass
         if not (self.high_pass or low_pass):
             return values
         times = np.flatnonzero(self.kept)

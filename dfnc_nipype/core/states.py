@@ -136,20 +136,20 @@ def fit_states(
     in_pool = [batches % budget.batch_stride == 0 for batches in read("batches")]
     orders = _join([piece[rows] for piece, rows in zip(read("orders"), in_pool, strict=True)])
 
-    def load_pool() -> Search:
+    def load_pool(scores: np.ndarray | None = None) -> Search:
         pieces = (piece[rows] for piece, rows in zip(read("centroids"), in_pool, strict=True))
-        return Search(stack_rows(pieces, len(orders)), np.ones(len(orders)), seed, n_threads)
+        return Search(stack_rows(pieces, len(orders)), np.ones(len(orders)), seed, n_threads, scores)
 
     def load_sample(scores: np.ndarray | None = None) -> Search:
         return Search(stack_rows(read("sample"), len(weights)), weights, seed, n_threads, scores)
 
     # The pool and the sample are each as large as the budget allows, so only one is held at a time.
-    curve, sample_scores = np.empty(0), None
+    curve, sample_scores, pool_scores = np.empty(0), None, None
     checks: dict[str, Any] = {}
     if options.n_states is None or examine:
         search = load_sample() if options.refine else load_pool()
         curve = inertia_curve(search.subset(_MAX_ELBOW_ROWS), options.max_states, _N_ELBOW_STARTS)
-        sample_scores = search.scores if options.refine else None
+        sample_scores, pool_scores = (search.scores, None) if options.refine else (None, search.scores)
         del search
     k = options.n_states or find_elbow(curve).n_states
     _require(k, len(weights), "windows", "Add runs")
@@ -158,7 +158,7 @@ def fit_states(
 
     centres = None
     if len(orders) >= k:
-        pool = load_pool()
+        pool = load_pool(pool_scores)
         centres = _pool_centres(pool, k, options)
         if examine:
             checks["order"] = order_sensitivity(pool, orders, centres)

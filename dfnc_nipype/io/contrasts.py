@@ -53,7 +53,6 @@ def write_statistics(receipt: Receipt, settings: Settings) -> dict[str, Any]:
         "name": plan.name,
         "entity": plan.entity,
         "n_people": len(plan.values),
-        "n_levels": len(plan.levels),
         "covariates": covariates,
         "warnings": notes,
         "left_out": plan.left_out,

@@ -85,7 +85,7 @@ class SignalWriter:
             "SamplingFrequency": 1 / cleaning.tr,
             "Cleaning": self._settings.values(CLEANING),
         }
-        band = [cleaning.high_pass, cleaning.low_pass * (cleaning.low_pass < 0.5 / cleaning.tr)]
+        band = [cleaning.high_pass, cleaning.applied_low_pass]
         about["SoftwareFilters"] = {
             f"{kind}-pass filter": {"cutoff (Hz)": ours or earlier}
             for kind, ours, earlier in zip(("High", "Low"), band, run.band, strict=True)
