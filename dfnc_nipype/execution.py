@@ -10,7 +10,6 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from dfnc_nipype.errors import ExecutionError
 from dfnc_nipype.io.atlases import region_files
 from dfnc_nipype.io.derivatives import describe_dataset, write_logs
 from dfnc_nipype.io.files import read_json
@@ -25,7 +24,7 @@ def execute(settings: Settings, level: str, write_graph: bool = False, verbose: 
     study = find_study(settings)
     inputs = _inputs_key(study, settings) if level == "group" else ""
     finished = Receipt(settings.output_dir, "finished")
-    if level == "group" and not write_graph and finished.result(fingerprint(inputs, _tree(settings))):
+    if inputs and not write_graph and finished.exists() and finished.result(fingerprint(inputs, _tree(settings))):
         print("Everything is up to date.")
         return _summarise_group(settings)
     check_study(study, settings, level)
@@ -50,7 +49,7 @@ def execute(settings: Settings, level: str, write_graph: bool = False, verbose: 
             finished.obtain(fingerprint(inputs, _tree(settings)), lambda _: True)
         _summarise_group(settings)
     elif level == "participant" or settings.per_person:
-        _summarise_participants(scheduler.run(level, regions), settings)
+        _summarise_participants(scheduler.run_participants(level, regions), settings)
     else:
         print(
             f"Regions: {regions}"
@@ -79,32 +78,33 @@ def _shared_regions(study: Study, settings: Settings, scheduler: Any) -> str:
     from dfnc_nipype.io.regions import STUDY_RECEIPT, regions_key
     from dfnc_nipype.io.scaffold import study_sample
 
-    receipt, key = (
-        Receipt(settings.output_dir, STUDY_RECEIPT),
-        regions_key(study_sample(study, settings), study.space, settings),
-    )
-    if receipt.result(key) is None:
-        scheduler.run("parcellation")
-    if (image := receipt.result(key)) is None:
-        raise ExecutionError(f"{settings.input_dir}: changed while the regions were learnt. Run the command again.")
-    return os.path.join(settings.output_dir, image)
+    receipt = Receipt(settings.output_dir, STUDY_RECEIPT)
+    if receipt.exists() and (
+        image := receipt.result(regions_key(study_sample(study, settings), study.space, settings))
+    ):
+        return os.path.join(settings.output_dir, image)
+    return scheduler.learn_regions()
 
 
 def _inputs_key(study: Study, settings: Settings) -> str:
     """All that a finished analysis depends on."""
     model = [Path(settings.model, "group", name) for name in ("model.json", "centroids.npy")] if settings.model else []
     files = [settings.nodes, settings.participants_file, *model, *region_files(settings, study.space)]
-    runs = [fingerprint(run.state()) for run in study.runs + study.candidates]
+    runs = [run.state() for run in study.runs + study.candidates]
     return fingerprint(settings.analysis(), study.layout, runs, [(path, signature(path)) for path in files])
 
 
 def _tree(settings: Settings) -> str:
     """The state of every file in OUTPUT that is a result."""
-    folders = []
-    for folder, inner, names in os.walk(settings.output_dir):
-        inner[:] = sorted(name for name in inner if name[0] != "." and os.path.join(folder, name) != settings.work_dir)
-        folders.append(fingerprint(folder, [(name, signature(os.path.join(folder, name))) for name in sorted(names)]))
-    return fingerprint(folders)
+
+    def files(folder: str) -> Iterator[str]:
+        for entry in os.scandir(folder):
+            if not entry.is_dir(follow_symlinks=False):
+                yield f"{entry.path} {signature(entry.path)}"
+            elif entry.name[0] != "." and entry.path != settings.work_dir:
+                yield from files(entry.path)
+
+    return fingerprint(sorted(files(settings.output_dir)))
 
 
 def _summarise_participants(records: list[dict[str, Any]], settings: Settings) -> None:

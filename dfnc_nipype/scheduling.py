@@ -78,8 +78,24 @@ class Scheduler:
             fingerprint(replace(settings, participant_label=()).analysis(), as_svg), write
         )
 
-    def run(self, level: str, regions_file: str | None = None) -> list[dict[str, Any]]:
-        """Run the graph. Below the group level, return the record of each run, or of each person."""
+    def run(self, level: str, regions_file: str | None = None) -> None:
+        with self._run(level, regions_file):
+            pass
+
+    def learn_regions(self) -> str:
+        """The study's label image."""
+        with self._run("parcellation") as nodes:
+            return nodes["learn_regions"].result.outputs.regions_file
+
+    def run_participants(self, level: str, regions_file: str | None) -> list[dict[str, Any]]:
+        """The record of each run; or at the parcellation level, of each person."""
+        with self._run(level, regions_file) as nodes:
+            last = nodes["extract_signals" if level == "participant" else "learn_regions"]
+            return [record for path in last.result.outputs.result_file for record in read_json(path)]
+
+    @contextmanager
+    def _run(self, level: str, regions_file: str | None = None) -> Iterator[dict[str, Any]]:
+        """Run the graph, and yield its nodes by name while their results can still be read."""
         workflow = init_dfnc_wf(settings=self._settings, level=level, regions_file=regions_file)
         n_stages = sum(not name.endswith("putnode") for name in workflow.list_node_names())
         with self._scratch() as folder, closing(Progress(n_stages, self._verbose)) as progress:
@@ -101,16 +117,7 @@ class Scheduler:
                 raise _explain(error) from None
             finally:
                 gc.unfreeze()
-            last = (
-                "extract_signals" if level == "participant" else "learn_regions" if self._settings.per_person else None
-            )
-            files = [
-                path
-                for node in graph
-                if node.name == last and not self.submits_whole_graph
-                for path in node.result.outputs.result_file
-            ]
-            return [record for path in files for record in read_json(path)]
+            yield {node.name: node for node in graph}
 
     def _plugin_for(self, progress: Progress) -> tuple[Any, dict[str, Any] | None]:
         settings, arguments = self._settings, self._arguments | {"progress": progress.show}

@@ -1,6 +1,7 @@
 """How well two sets of states agree, and two checks of a fit that rest on it."""
 
 import numpy as np
+import scipy
 
 from dfnc_nipype.core.kmeans import squared_distances
 from dfnc_nipype.core.search import Search
@@ -10,10 +11,8 @@ _N_STARTS = 5
 
 def match_states(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
     """For each reference state, its partner in ``other``, one to one, by least squared distance."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching  # scipy.optimize is slow to import
-
-    return min_weight_full_bipartite_matching(csr_array(squared_distances(reference, other) + 1))[1]
+    costs = scipy.sparse.csr_array(squared_distances(reference, other) + 1)
+    return scipy.sparse.csgraph.min_weight_full_bipartite_matching(costs)[1]  # scipy.optimize is slow to import
 
 
 def row_correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+import scipy
 
 FILTER_ORDER = 5
 
@@ -70,13 +70,13 @@ class Cleaning:
         filled = _interpolate(values, times)
         length = len(filled)
         # Mirroring by a few periods more reaches a length whose transform is fast.
-        if (fast := fft.next_fast_len(length, real=True)) > length:
+        if (fast := scipy.fft.next_fast_len(length, real=True)) > length:
             period = 1 / (self.high_pass or low_pass) / self.tr
-            fast = fft.next_fast_len(length + int(min(4 * period, length)), real=True)
+            fast = scipy.fft.next_fast_len(length + int(min(4 * period, length)), real=True)
             filled = np.pad(filled, ((0, fast - length), (0, 0)), mode="symmetric")
-        spectrum = fft.dct(filled, axis=0)
+        spectrum = scipy.fft.dct(filled, axis=0)
         spectrum *= _butterworth_gain(fast, self.high_pass * self.tr, low_pass * self.tr)[:, None]
-        return fft.idct(spectrum, axis=0, overwrite_x=True)[times]
+        return scipy.fft.idct(spectrum, axis=0, overwrite_x=True)[times]
 
 
 def _interpolate(values: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
-"""Leading principal components, by a randomised range finder that never copies the data."""
+"""Leading principal components. In many dimensions, by a randomised range finder that never copies the data."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from scipy import linalg
 
+_FEW_DIMENSIONS = 128  # up to which the exact components come faster
 _BASIS_ROWS = 6000
 _BASIS_VALUES = 100_000_000
 _BLOCK_VALUES = 4_000_000
@@ -18,6 +20,10 @@ def principal_scores(points: np.ndarray, n_components: int, rng: np.random.Gener
     mean = points.mean(axis=0, dtype=np.float64).astype(np.float32)
     if points.shape[1] <= n_components:
         return np.ascontiguousarray(points - mean, np.float32)
+    if points.shape[1] <= _FEW_DIMENSIONS:
+        centred, last = points - mean, points.shape[1] - 1
+        basis = linalg.eigh(centred.T @ centred, subset_by_index=(last + 1 - n_components, last))[1]
+        return np.ascontiguousarray(centred @ basis, np.float32)
     rows, most = points, min(_BASIS_ROWS, max(_BASIS_VALUES // points.shape[1], 1000))
     if len(points) > 2 * most:
         rows = points[np.sort(rng.choice(len(points), most, replace=False))]

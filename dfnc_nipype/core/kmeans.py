@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfnc_nipype.core.compiled import kernel
+from dfnc_nipype.core.compiled import Kernel
 
 MAX_ITERATIONS = 300
 
@@ -50,7 +50,7 @@ def cluster_means(sums: np.ndarray, sizes: np.ndarray, fallback: np.ndarray | fl
     return np.where(filled, sums / np.where(filled, sizes[:, None], 1), fallback).astype(np.float32)
 
 
-@kernel
+@Kernel
 def _distance(a: np.ndarray, b: np.ndarray) -> float:
     total = np.float32(0)
     for d in range(len(a)):
@@ -58,13 +58,13 @@ def _distance(a: np.ndarray, b: np.ndarray) -> float:
     return float(total)
 
 
-@kernel
+@Kernel
 def _add(total: np.ndarray, point: np.ndarray, weight: float) -> None:
     for d in range(len(point)):
         total[d] += weight * point[d]
 
 
-@kernel
+@Kernel
 def _squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     result = np.empty((len(points), len(centres)))
     for i in range(len(points)):
@@ -73,7 +73,7 @@ def _squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return result
 
 
-@kernel
+@Kernel
 def _cluster_sums(points: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
     sums = np.zeros((k, points.shape[1]))
     for i in range(len(points)):
@@ -81,7 +81,7 @@ def _cluster_sums(points: np.ndarray, weights: np.ndarray, labels: np.ndarray, k
     return sums
 
 
-@kernel
+@Kernel
 def draw_by_weight(weights: np.ndarray, uniform: float) -> int:
     """An index, with probability in proportion to its weight."""
     left = uniform * weights.sum()
@@ -92,7 +92,7 @@ def draw_by_weight(weights: np.ndarray, uniform: float) -> int:
     return len(weights) - 1
 
 
-@kernel
+@Kernel
 def _seeds(points: np.ndarray, weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     seeds = np.empty(len(uniforms), np.int64)
     cost = np.full(len(points), np.inf)
@@ -109,7 +109,7 @@ def _seeds(points: np.ndarray, weights: np.ndarray, uniforms: np.ndarray) -> np.
     return seeds
 
 
-@kernel
+@Kernel
 def _lloyd(
     points: np.ndarray, weights: np.ndarray, centres: np.ndarray, max_iterations: int
 ) -> tuple[np.ndarray, float]:
@@ -147,7 +147,7 @@ def _lloyd(
                 for d in range(centres.shape[1]):
                     centres[c, d] = sums[c, d] / sizes[c]
             shift[c] = np.sqrt(_distance(before, centres[c]))
-        largest_shift = shift.max()
+        largest_shift = max(shift)
     inertia = 0.0
     for i in range(n):
         inertia += weights[i] * _distance(points[i], centres[labels[i]])

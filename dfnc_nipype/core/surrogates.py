@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy import fft, linalg
+import scipy
 
 from dfnc_nipype.core.kmeans import squared_distances
 from dfnc_nipype.core.sources import WindowSource, thinned
@@ -18,11 +18,11 @@ def phase_randomise(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray
     span = slice(kept.argmax(), len(kept) - kept[::-1].argmax())
     values = signals[span] - signals[kept].mean(axis=0, dtype=np.float64)
     gaps = ~kept[span]
-    spectrum = fft.rfft(_fill_gaps(values, gaps, rng) if gaps.any() else values, axis=0)
+    spectrum = scipy.fft.rfft(_fill_gaps(values, gaps, rng) if gaps.any() else values, axis=0)
     # One phase for all regions keeps their cross-spectra. The mean and the Nyquist term must stay real.
     spectrum[1 : (len(values) + 1) // 2] *= np.exp(2j * np.pi * rng.random(((len(values) - 1) // 2, 1)))
     result = np.full(signals.shape, np.nan)
-    shuffled = fft.irfft(spectrum, len(values), axis=0)[~gaps]
+    shuffled = scipy.fft.irfft(spectrum, len(values), axis=0)[~gaps]
     result[kept] = _recolour(shuffled, values[~gaps]) if gaps.any() else shuffled
     return result
 
@@ -34,17 +34,19 @@ def _fill_gaps(values: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -
     """
     n, missing = len(values), np.flatnonzero(gaps)
     filled = np.where(gaps[:, None], 0, values)
-    power = (np.abs(fft.rfft(filled / np.linalg.norm(filled, axis=0), axis=0)) ** 2).mean(axis=1)
-    n_pairs = fft.irfft(np.abs(fft.rfft(~gaps * 1.0)) ** 2, n)
+    power = (np.abs(scipy.fft.rfft(filled / np.linalg.norm(filled, axis=0), axis=0)) ** 2).mean(axis=1)
+    n_pairs = scipy.fft.irfft(np.abs(scipy.fft.rfft(~gaps * 1.0)) ** 2, n)
     lags = np.minimum(np.arange(n), n - np.arange(n))
     taper = np.exp(-0.5 * (3 * lags / (_LAG_SHARE * n)) ** 2)
-    autocovariance = taper * fft.irfft(power, n) / np.maximum(n_pairs, 0.1 * n_pairs[0])
-    precision = 1 / np.maximum(fft.rfft(autocovariance / autocovariance[0]).real, _SPECTRUM_FLOOR)
+    autocovariance = taper * scipy.fft.irfft(power, n) / np.maximum(n_pairs, 0.1 * n_pairs[0])
+    precision = 1 / np.maximum(scipy.fft.rfft(autocovariance / autocovariance[0]).real, _SPECTRUM_FLOOR)
 
-    factor = linalg.cholesky(fft.irfft(precision, n)[missing[:, None] - missing])
-    pull = fft.irfft(precision[:, None] * fft.rfft(filled, axis=0), n, axis=0)[missing]
+    factor = scipy.linalg.cholesky(scipy.fft.irfft(precision, n)[missing[:, None] - missing])
+    pull = scipy.fft.irfft(precision[:, None] * scipy.fft.rfft(filled, axis=0), n, axis=0)[missing]
     noise = rng.standard_normal((len(missing), n)) @ filled / np.sqrt(n - len(missing))
-    filled[missing] = linalg.solve_triangular(factor, noise - linalg.solve_triangular(factor, pull, trans="T"))
+    filled[missing] = scipy.linalg.solve_triangular(
+        factor, noise - scipy.linalg.solve_triangular(factor, pull, trans="T")
+    )
     return filled
 
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dfnc_nipype.core.compiled import kernel
+from dfnc_nipype.core.compiled import Kernel
 from dfnc_nipype.errors import InputError
 
 MIN_WEIGHT_KEPT = 0.8
@@ -69,7 +69,7 @@ class RunWindows:
         # Zero rows at both ends stand for the weights that fall outside the run.
         self._radius = len(self._gaussian) // 2
         self._signals = np.zeros((len(values) + 2 * self._radius, values.shape[1]))
-        _standardise(values, self._observed, self._signals[self._radius :])
+        _standardise(np.ascontiguousarray(values), np.flatnonzero(self._observed), self._signals[self._radius :])
         self._present = np.pad(self._observed, self._radius).astype(np.float64)
 
         self._weight = np.correlate(self._present, self._taper)
@@ -196,12 +196,11 @@ def _bands(gaussian_bytes: bytes, offsets_bytes: bytes) -> list[tuple[slice, np.
     return [(slice(first, last), matrix[first:last]) for first, last in pairwise(bounds)]
 
 
-@kernel
-def _standardise(values: np.ndarray, observed: np.ndarray, result: np.ndarray) -> None:
+@Kernel
+def _standardise(values: np.ndarray, rows: np.ndarray, result: np.ndarray) -> None:
     """Centre and scale the observed rows in float64, so that a large mean costs no precision."""
     n_regions = values.shape[1]
     mean, square = np.zeros(n_regions), np.zeros(n_regions)
-    rows = np.flatnonzero(observed)
     for t in rows:
         for i in range(n_regions):
             mean[i] += values[t, i] / len(rows)
@@ -215,7 +214,7 @@ def _standardise(values: np.ndarray, observed: np.ndarray, result: np.ndarray) -
             result[t, i] = (values[t, i] - mean[i]) * square[i]
 
 
-@kernel
+@Kernel
 def _has_flat_region(signals: np.ndarray, present: np.ndarray, length: int) -> np.ndarray:
     """For each window, whether some region has one value at all of its observed volumes."""
     flat = np.zeros(len(signals) - length + 1, np.bool_)
@@ -228,11 +227,11 @@ def _has_flat_region(signals: np.ndarray, present: np.ndarray, length: int) -> n
                     same_since[i] = same_since[i] if signals[t, i] == signals[previous, i] else previous + 1
             previous = t
         if t >= length - 1:
-            flat[t - length + 1] = same_since.min() <= t - length + 1
+            flat[t - length + 1] = min(same_since) <= t - length + 1
     return flat
 
 
-@kernel
+@Kernel
 def _advance_boxes(signals: np.ndarray, width: int, first: int, last: int, total: np.ndarray, ring: np.ndarray) -> None:
     """Move the box over some volumes. Its float64 sums are of each pair's product, each signal, and each square."""
     # Unsigned indices spare the check for negative ones, which would stop the loop from vectorising.
@@ -256,7 +255,7 @@ def _advance_boxes(signals: np.ndarray, width: int, first: int, last: int, total
                 box[e] = total[e]
 
 
-@kernel
+@Kernel
 def _to_fisher_z(sums: np.ndarray, weights: np.ndarray, result: np.ndarray, fragile: np.ndarray) -> None:
     """From the windows' weighted sums to z, marking the windows that float32 cannot be trusted with."""
     n_edges, single = result.shape[1], np.float32
@@ -276,7 +275,7 @@ def _to_fisher_z(sums: np.ndarray, weights: np.ndarray, result: np.ndarray, frag
             for j in range(n_regions - i - one):
                 row[edge + j] = products[edge + j] * own_scale * scale[i + one + j] - own_mean * mean[i + one + j]
             edge += n_regions - i - one
-        largest_r2, n_extreme = single(1 - condition.max() / _FLOAT32_CONDITION), np.int32(0)
+        largest_r2, n_extreme = single(1 - max(condition) / _FLOAT32_CONDITION), np.int32(0)
         for e in range(n_edges):
             extreme = row[e] * row[e] > largest_r2
             n_extreme = np.int32(n_extreme + extreme)
@@ -286,7 +285,7 @@ def _to_fisher_z(sums: np.ndarray, weights: np.ndarray, result: np.ndarray, frag
         fragile[w] = n_extreme > 0
 
 
-@kernel
+@Kernel
 def _half_log(values: np.ndarray) -> None:
     """``log(x) / 2`` in place, to 1e-7, for positive float32. NumPy's logarithm took a third of the time."""
     single = np.float32

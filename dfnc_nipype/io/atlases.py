@@ -196,12 +196,12 @@ def _built_in(atlas: BuiltIn) -> Atlas:
         names = {volume + 1: name for volume, name in names.items()}
     else:
         grid, maps = read_maps(path)
-        labels = maps[0].astype(np.int64)
+        labels = maps[0].astype(np.int16)
     names = {label: name for label, name in names.items() if not _NOT_GREY.search(name)}
-    labels[~np.isin(labels, list(names))] = 0
+    labels *= np.isin(np.arange(labels.max() + 1), list(names))[labels]
     if atlas.file.startswith("talairach"):
-        voxels = np.flatnonzero(labels)
-        labels[voxels] = 2 * labels[voxels] - (grid.coordinates(voxels)[:, 0] < 0)
+        x = grid.coordinates(np.arange(grid.shape[0]))[:, 0]  # the image's first axis runs across the midline
+        labels = 2 * labels - (labels > 0) * np.resize(x < 0, grid.size)
         names = {
             2 * label - left: f"{side}_{name}"
             for label, name in names.items()
@@ -213,7 +213,7 @@ def _built_in(atlas: BuiltIn) -> Atlas:
 
 
 def _most_probable(series: Series) -> tuple[Grid, np.ndarray]:
-    labels, best = np.zeros(series.grid.size, np.int64), np.full(series.grid.size, _MIN_PROBABILITY - 1, np.uint8)
+    labels, best = np.zeros(series.grid.size, np.int16), np.full(series.grid.size, _MIN_PROBABILITY - 1, np.uint8)
     for label, probability in enumerate(series.stored_volumes(), 1):
         better = np.flatnonzero(probability > best)
         labels[better], best[better] = label, probability[better]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from dfnc_nipype.core.measures import SUMMARY_MEASURES, intraclass_correlation
 from dfnc_nipype.errors import InputError
@@ -35,7 +35,7 @@ def write_checks(receipt: Receipt, settings: Settings, by_state: dict[str, Any])
         with np.errstate(invalid="ignore", divide="ignore"):
             rho = shares.loc[motion.index].rank().corrwith(motion.rank())
         states["motion_rho"] = rho
-        states["motion_p"] = special.betainc((len(motion) - 2) / 2, 0.5, (1 - rho**2).clip(0, 1))
+        states["motion_p"] = scipy.special.betainc((len(motion) - 2) / 2, 0.5, (1 - rho**2).clip(0, 1))
     write_table(receipt, "group/state_checks", states)
 
     if (sites := _sites(settings, list(shares.index))) is not None:

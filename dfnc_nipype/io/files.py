@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import yaml
 from isal import isal_zlib
 
 from dfnc_nipype.errors import InputError
@@ -65,16 +64,18 @@ def array_writer(path: StrPath, shape: tuple[int, ...], dtype: Any = np.float32)
 
 
 def read_text(path: StrPath) -> str:
-    with reading(path, "UTF-8 text", "Save it again as UTF-8."):
-        return Path(path).read_text(encoding="utf-8-sig")
+    with reading(path, "UTF-8 text", "Save it again as UTF-8."), open(path, encoding="utf-8-sig") as stream:
+        return stream.read()
 
 
 def read_json(path: StrPath) -> Any:
-    with reading(path, "JSON", "Correct it."):
-        return json.loads(read_text(path))
+    with reading(path, "JSON", "Correct it."), open(path, "rb", buffering=0) as stream:
+        return json.load(stream)
 
 
 def read_yaml(path: StrPath) -> dict[str, Any]:
+    import yaml
+
     with reading(path, "YAML or JSON", "Correct it.", yaml.YAMLError):
         content = yaml.safe_load(read_text(path))
     if not isinstance(content, dict):

@@ -1,7 +1,8 @@
 """Finding the runs of an fMRIPrep dataset.
 
 Only the folders of the participants concerned are listed, and pybids parses only the names of
-preprocessed BOLD files. Indexing the whole tree with a ``BIDSLayout`` takes fifty times as long.
+preprocessed BOLD files that a filter is to judge. Indexing the whole tree with a ``BIDSLayout``
+takes fifty times as long.
 """
 
 import os
@@ -83,6 +84,13 @@ def find_bold_runs(settings: Settings) -> Study:
     )
 
 
+def _long_entities(name: str) -> dict[str, Any]:
+    """A file's entities as BIDS filters name them."""
+    from bids.layout import parse_file_entities  # slow to import
+
+    return parse_file_entities(f"/{name.split('_')[0]}/{name}", entities=_entity_patterns())
+
+
 @cache
 def _entity_patterns() -> list[Any]:
     from bids.layout.models import Config
@@ -96,23 +104,16 @@ def _entity_patterns() -> list[Any]:
 
 def _person_runs(dataset: Dataset, person: str, selection: Selection | None) -> list[list[_Bold]]:
     """Each selected run, as the files that hold it in different spaces, resolutions and echoes."""
-    from bids.layout import parse_file_entities
-
     runs: dict[tuple[str, ...], list[_Bold]] = {}
+    expected = {"sub": person, "part": "mag", "desc": "preproc"}
     for folder in _folders(dataset, person, "func"):
         for name in sorted(filter(_PREPROCESSED.fullmatch, folder.names)):
             entities = split_name(name)[0]
-            if (entities.get("part", "mag"), entities.get("desc", "preproc"), entities["sub"]) != (
-                "mag",
-                "preproc",
-                person,
-            ):
+            if any(entities.get(key, value) != value for key, value in expected.items()):
                 continue
-            parsed = parse_file_entities(f"/sub-{person}/{name}", entities=_entity_patterns())
-            if selection is None or selection.wants(entities | parsed):
-                runs.setdefault(tuple(entities.get(key, "") for key in RUN_ENTITIES), []).append(
-                    _Bold(folder, name, entities)
-                )
+            if not (selection and selection.query) or selection.wants(entities | _long_entities(name)):
+                run = tuple(entities.get(key, "") for key in RUN_ENTITIES)
+                runs.setdefault(run, []).append(_Bold(folder, name, entities))
     return list(runs.values())
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from nibabel.affines import apply_affine, voxel_sizes
-from scipy import ndimage
+import scipy
+from nibabel.affines import voxel_sizes
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import reading
@@ -65,7 +65,7 @@ class Grid:
                 mesh = zlib.crc32(f"{model.brain_structure} {model.surface_number_of_vertices}".encode())
                 own[:] = -((mesh << 24) + np.array(list(model.vertex_indices)))
             else:
-                millimetres = np.rint(4 * apply_affine(self.affine, list(model.voxel_indices_ijk))).astype(int)
+                millimetres = np.rint(4 * _apply(self.affine, np.array(list(model.voxel_indices_ijk)))).astype(int)
                 own[:] = (millimetres + (1 << 15)) @ [1 << 32, 1 << 16, 1]
         return numbers
 
@@ -73,12 +73,12 @@ class Grid:
         if self.shape != other.shape:
             return False
         if self.is_volume:
-            return np.allclose(self.affine, other.affine, atol=1e-3)
+            return bool(np.abs(self.affine - other.affine).max() <= 2e-3)
         return np.array_equal(self._grayordinates, other._grayordinates)
 
     def coordinates(self, voxels: np.ndarray) -> np.ndarray:
         """Millimetres of some voxels of a volume."""
-        return apply_affine(self.affine, np.column_stack(np.unravel_index(voxels, self.shape, order="F")))
+        return _apply(self.affine, np.array(np.unravel_index(voxels, self.shape, order="F"), float).T)
 
     def voxels_of(self, target: "Grid", voxels: np.ndarray | None = None, transform: str | None = None) -> np.ndarray:
         """For the target's voxels, the nearest here, or -1. ``transform`` takes the target's points to ours."""
@@ -106,7 +106,7 @@ class Grid:
             nearest = self.voxels_of(target, voxels)
             return np.where(nearest >= 0, maps[:, nearest], 0)
         positions = self._positions(target, voxels, transform).T
-        return np.array([ndimage.map_coordinates(self.unflatten(one), positions, order=1) for one in maps])
+        return np.array([scipy.ndimage.map_coordinates(self.unflatten(one), positions, order=1) for one in maps])
 
     def smooth(self, values: np.ndarray, fwhm: float) -> np.ndarray:
         if not fwhm:
@@ -114,8 +114,8 @@ class Grid:
         if not self.is_volume:
             raise InputError("CIFTI files hold no surface to smooth along. Pass --smoothing 0.")
         sigmas = fwhm / np.sqrt(8 * np.log(2)) / self.voxel_sizes
-        volume = np.nan_to_num(values.astype(np.float32), nan=0, posinf=0, neginf=0).reshape(self.shape[::-1])
-        return ndimage.gaussian_filter(volume, sigmas[::-1]).ravel()
+        volume = np.where(np.isfinite(values), values, 0).astype(np.float32, copy=False).reshape(self.shape[::-1])
+        return scipy.ndimage.gaussian_filter(volume, sigmas[::-1]).ravel()
 
     def unflatten(self, values: np.ndarray) -> np.ndarray:
         """Flat values, or maps × voxels, in the shape of an image."""
@@ -123,7 +123,14 @@ class Grid:
 
     def _positions(self, target: "Grid", voxels: np.ndarray, transform: str | None) -> np.ndarray:
         points = target.coordinates(voxels)
-        return apply_affine(np.linalg.inv(self.affine), points if transform is None else map_points(transform, points))
+        return _apply(np.linalg.inv(self.affine), points if transform is None else map_points(transform, points))
+
+
+def _apply(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """As nibabel's ``apply_affine``, but with each coordinate contiguous, which is faster here and afterwards."""
+    moved = affine[:3, :3] @ points.T
+    moved += affine[:3, 3:]
+    return moved.T
 
 
 def map_points(transform: str, points: np.ndarray) -> np.ndarray:

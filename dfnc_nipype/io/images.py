@@ -70,6 +70,12 @@ def read_maps(path: StrPath) -> tuple[Grid, np.ndarray]:
     return grid, values.reshape(grid.size, -1, order="F").T if grid.is_volume else values
 
 
+@lru_cache(maxsize=24)  # those of the sample are needed several times
+def _read_mask(path: str, _signature: str) -> tuple[Grid, np.ndarray]:
+    grid, maps = read_maps(path)
+    return grid, np.packbits(maps > 0, axis=1)
+
+
 class Series:
     """A BOLD run on disk."""
 
@@ -95,16 +101,16 @@ class Series:
         """A brain mask on this grid. Without a file, every voxel."""
         if path is None:
             return np.ones(self.grid.size, bool)
-        grid, maps = read_maps(path)
-        if not grid.matches(self.grid) or len(maps) > 1:
+        grid, bits = _read_mask(os.fspath(path), str(signature(path)))
+        if not grid.matches(self.grid) or len(bits) > 1:
             raise InputError(
                 f"{path}: the mask's grid (shape {grid.shape}, and its affine) is not that of the BOLD image"
                 f" {os.path.basename(self.path)} (shape {self.grid.shape}). Use the mask made for that space and"
                 " resolution."
             )
-        if not (maps[0] > 0).any():
+        if not bits.any():
             raise InputError(f"{path}: the brain mask is empty. Make it again.")
-        return maps[0] > 0
+        return np.unpackbits(bits[0], count=grid.size).view(bool)
 
     def volumes(self, wanted: np.ndarray, voxels: np.ndarray, fwhm: float = 0.0) -> Iterator[np.ndarray]:
         """Some voxels of the wanted volumes, as float64. Other volumes are never looked at."""
@@ -117,14 +123,15 @@ class Series:
                     yield values if (slope, intercept) == (1, 0) else values * slope + intercept
 
     def stored_volumes(self) -> Iterator[np.ndarray]:
-        """Each volume of a NIfTI file, unscaled, in one buffer that the next overwrites."""
-        volume = np.empty(self.grid.size, self._image.dataobj.dtype)
+        """Each volume of a NIfTI file, unscaled."""
+        dtype = self._image.dataobj.dtype
+        n_bytes = self.grid.size * dtype.itemsize
         with (igzip.open if str(self.path).endswith(".gz") else open)(self.path, "rb") as stream:
             stream.read(self._image.dataobj.offset)
             for index in range(self.n_volumes):
-                if stream.readinto(volume.view(np.uint8).data) < volume.nbytes:
+                if len(content := stream.read(n_bytes)) < n_bytes:
                     raise EOFError(f"it ends in volume {index + 1} of {self.n_volumes}")
-                yield volume
+                yield np.frombuffer(content, dtype)
             stream.read(1)  # reaching the end checks gzip's checksum
 
     def _cifti_rows(self) -> Iterator[np.ndarray]:

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from contextlib import suppress
-from glob import glob
+from glob import escape, glob
 from typing import Any
 
 from dfnc_nipype.core.orientation import time_axis
@@ -13,7 +13,7 @@ from dfnc_nipype.io.confounds import read_motion
 from dfnc_nipype.io.files import require_file
 from dfnc_nipype.io.label_tables import read_nodes
 from dfnc_nipype.io.matrices import Matrix, read_matrix
-from dfnc_nipype.io.runs import RUN_ENTITIES, Run, Study, named_entities, sample_order, split_name, stem
+from dfnc_nipype.io.runs import RUN_ENTITIES, Run, Study, named_entities, sample_order, split_name, stem, within
 from dfnc_nipype.io.selection import EXCLUDED, Selection
 from dfnc_nipype.io.sidecars import Dataset, set_repetition_time
 from dfnc_nipype.settings import MAX_REGIONS, Settings
@@ -33,7 +33,7 @@ def find_ready_runs(settings: Settings) -> Study:
     runs = [
         run
         for run in runs
-        if selection.wants(split_name(run.source)[0] | {RUN_ENTITIES[k]: v for k, v in run.entities.items()})
+        if not selection.query or selection.wants(split_name(run.source)[0] | {RUN_ENTITIES[k]: v for k, v in run.entities.items()})
     ]
     selected = [run for run in runs if run.participant in selection.people]
     if not selected:
@@ -47,7 +47,7 @@ def find_ready_runs(settings: Settings) -> Study:
     # The layout comes from the same runs in every job, whomever it was asked for.
     candidates = sample_order(runs, settings.random_seed)[: 4 * _N_EXAMINED]
     dataset, motion_files = Dataset(root), _pair_motion(runs, motion, root)
-    for run in {run.name: run for run in candidates + selected if run.problem is None}.values():
+    for run in {run.source: run for run in candidates + selected if run.problem is None}.values():
         try:
             _complete(run, dataset, motion_files, settings)
         except InputError as error:
@@ -58,9 +58,7 @@ def find_ready_runs(settings: Settings) -> Study:
 def _matching(root: str, pattern: str, option: str) -> list[str]:
     """Files that match under the root; or, if none does, in any folder below it."""
     for attempt in (pattern, os.path.join("**", pattern)):
-        paths = [
-            os.path.normpath(os.path.join(root, path)) for path in sorted(glob(attempt, root_dir=root, recursive=True))
-        ]
+        paths = list(map(os.path.normpath, sorted(glob(os.path.join(escape(root), attempt), recursive=True))))
         if paths := [path for path in paths if not path.endswith(".json") and not os.path.isdir(path)]:
             return paths
     raise InputError(
@@ -70,7 +68,7 @@ def _matching(root: str, pattern: str, option: str) -> list[str]:
 
 
 def _entities(path: str, root: str) -> dict[str, str]:
-    entities = named_entities(os.path.relpath(path, root))
+    entities = named_entities(within(root, path))
     if gift := _GIFT.search(os.path.basename(path)):
         return {"sub": gift[1], "ses": gift[2]} | entities
     return entities
@@ -80,8 +78,10 @@ def _identify(paths: list[str], root: str) -> list[Run]:
     one_name = len(paths) > 1 and len({os.path.basename(path) for path in paths}) == 1
     groups: dict[str, list[Run]] = {}
     for path in paths:
-        own_name = os.path.relpath(os.path.dirname(path), root) if one_name else stem(path)
-        run = Run(path, {"sub": re.sub("[^A-Za-z0-9]", "", own_name) or "unnamed"} | _entities(path, root))
+        run = Run(path, _entities(path, root))
+        if "sub" not in run.entities:
+            own_name = within(root, os.path.dirname(path)) if one_name else stem(path)
+            run.entities["sub"] = re.sub("[^A-Za-z0-9]", "", own_name) or "unnamed"
         groups.setdefault(run.name, []).append(run)
     for group in groups.values():
         if len(group) == 1:

@@ -61,6 +61,9 @@ class Receipt:
         write_bytes(self._path, text.encode())
         return json.loads(text)["result"]
 
+    def exists(self) -> bool:
+        return os.path.exists(self._path)
+
     def result(self, key: str) -> Any:
         """The stored result if the key is the same and the files are untouched, else None."""
         last = (self._lines() or [None])[-1]
@@ -79,7 +82,7 @@ class Receipt:
 
     def discard(self) -> None:
         """Remove the receipt and its files."""
-        if os.path.exists(self._path):
+        if self.exists():
             self._remove(self._paths())
             Path(self._path).unlink(missing_ok=True)
 

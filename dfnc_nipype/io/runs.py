@@ -15,6 +15,8 @@ RUN_ENTITIES = {
     "sub": "subject", "ses": "session", "task": "task", "acq": "acquisition", "ce": "ceagent",
     "rec": "reconstruction", "dir": "direction", "run": "run",
 }  # fmt: skip
+_ENTITY = re.compile(rf"(?:^|[/_])({'|'.join(RUN_ENTITIES)})-([A-Za-z0-9]+)")
+_EXTENSIONS = re.compile(r"\.((?:[dp]tseries|dlabel|dscalar)\.)?[A-Za-z0-9]+(\.gz)?$")
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Run:
 
     @property
     def name(self) -> str:
-        return "_".join(f"{key}-{self.entities[key]}" for key in RUN_ENTITIES if key in self.entities)
+        return "_".join([f"{key}-{self.entities[key]}" for key in RUN_ENTITIES if key in self.entities])
 
     @property
     def prefix(self) -> str:
@@ -99,7 +101,12 @@ class Study:
 
 def stem(path: StrPath) -> str:
     """A file's name without its extensions."""
-    return re.sub(r"(\.(?:[dp]tseries|dlabel|dscalar))?\.[A-Za-z0-9]+(\.gz)?$", "", os.path.basename(path), count=1)
+    return _EXTENSIONS.sub("", os.path.basename(path), count=1)
+
+
+def within(root: str, path: str) -> str:
+    """``os.path.relpath`` for normalised paths, which is quick for those under the root."""
+    return path[len(root) + 1 :] if path.startswith(root + os.sep) else os.path.relpath(path, root)
 
 
 def split_name(name: str) -> tuple[dict[str, str], str]:
@@ -110,7 +117,7 @@ def split_name(name: str) -> tuple[dict[str, str], str]:
 
 def named_entities(path: str) -> dict[str, str]:
     """The entities that tell runs apart, wherever they stand in a path."""
-    return dict(re.findall(rf"(?:^|[/_])({'|'.join(RUN_ENTITIES)})-([A-Za-z0-9]+)", path))
+    return dict(_ENTITY.findall(path))
 
 
 def seeded_order(labels: Iterable[str], seed: int) -> list[str]:

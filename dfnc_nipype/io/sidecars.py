@@ -7,7 +7,7 @@ from typing import Any
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import read_json
-from dfnc_nipype.io.runs import Run, split_name, stem
+from dfnc_nipype.io.runs import Run, split_name, stem, within
 from dfnc_nipype.settings import MAX_TR
 
 
@@ -36,11 +36,12 @@ class Dataset:
 
     def __init__(self, root: str) -> None:
         self.root = root
-        self._folders: dict[str, Folder] = {}
+        self._folders: dict[tuple[str, ...], Folder] = {}
 
     def folder(self, *parts: str) -> Folder:
-        path = os.path.join(self.root, *parts)
-        return self._folders.setdefault(path, Folder(path))
+        if parts not in self._folders:
+            self._folders[parts] = Folder(os.path.join(self.root, *parts))
+        return self._folders[parts]
 
     def metadata(self, path: str) -> dict[str, Any]:
         """A file's sidecar, over those that it inherits."""
@@ -52,14 +53,14 @@ class Dataset:
         return merged
 
     def _sidecars(self, path: str) -> Iterator[str]:
-        entities, suffix = split_name(path)
-        *parts, _ = os.path.relpath(path, self.root).split(os.sep)
-        own = stem(path) + ".json"
-        has_own = own in self.folder(*parts).names
-        for depth in range(len(parts) + (not has_own)):
-            yield from self.folder(*parts[:depth]).companions(f"{suffix}.json", entities) if "-" not in suffix else ()
-        if has_own:
-            yield os.path.join(os.path.dirname(path), own)
+        *parts, name = within(self.root, path).split(os.sep)
+        folder, own = self.folder(*parts), stem(name) + ".json"
+        for depth in range(len(parts) + (own not in folder.names)):
+            entities, suffix = split_name(name)
+            if "-" not in suffix:
+                yield from self.folder(*parts[:depth]).companions(f"{suffix}.json", entities)
+        if own in folder.names:
+            yield path.removesuffix(name) + own
 
 
 def set_repetition_time(run: Run, metadata: Mapping[str, Any], given: float | None) -> None:

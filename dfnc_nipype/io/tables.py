@@ -15,6 +15,8 @@ from dfnc_nipype.io.files import StrPath, read_text, reading, require_file
 
 MAX_TABLE_BYTES = 256 * 2**20
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null", "none", "-", "."})
+_NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])", re.IGNORECASE)
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 
 
@@ -74,7 +76,7 @@ def first_column(table: dict[str, list[str]], names: Iterable[str]) -> list[str]
 
 
 def is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", cell, re.IGNORECASE) is not None
+    return _NUMBER.fullmatch(cell) is not None
 
 
 def is_missing(cell: str) -> bool:
@@ -126,8 +128,8 @@ def _without_titles(rows: list[tuple[int, list[str]]], width: int) -> list[tuple
     """Drop comments, and lines of prose above the table. AFNI and NumPy write their header as a comment."""
 
     def is_comment(row: list[str]) -> bool:
-        spreadsheet_error = re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", row[0], re.IGNORECASE)
-        return row[0].startswith("#") and not spreadsheet_error and not (row[0] == "#" and len(row) == width > 2)
+        first = row[0]
+        return first[:1] == "#" and not (_SPREADSHEET_ERROR.fullmatch(first) or (first == "#" and len(row) == width > 2))
 
     def is_title(row: list[str]) -> bool:
         filled = [cell for cell in row if cell]
