@@ -89,10 +89,8 @@ def whole_brain_study(n_people, n_volumes=240):
     """2 mm float32 runs with noise in every voxel, which packs as badly as fMRIPrep's. Four are distinct."""
 
     def make(folder):
-        rng, grid = (
-            np.random.default_rng(0),
-            Grid((91, 109, 91), np.array([[-2, 0, 0, 90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1.0]])),
-        )
+        rng = np.random.default_rng(0)
+        grid = Grid((91, 109, 91), np.array([[-2, 0, 0, 90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1.0]]))
         parcels = load_atlas("aal", None).on(grid)
         mask = ndimage.binary_fill_holes(ndimage.binary_closing(grid.unflatten(parcels > 0), iterations=4))
         parcels = np.unique(parcels, return_inverse=True)[1]

@@ -62,9 +62,9 @@ def task(bold, mask):
 
 def simulated(voxel, fwhm, n_volumes=600, seed=7):
     """The right hemisphere's gyri with one to three parcels each, and noise of twice the signal."""
-    rng, grid = (
-        np.random.default_rng(seed),
-        Grid(tuple(int(mm / voxel) for mm in (70, 120, 80)), nib.affines.from_matvec(np.eye(3) * voxel, [1, -80, -10])),
+    rng = np.random.default_rng(seed)
+    grid = Grid(
+        tuple(int(mm / voxel) for mm in (70, 120, 80)), nib.affines.from_matvec(np.eye(3) * voxel, [1, -80, -10])
     )
     labels, truth = load_atlas("talairach", None).on(grid), np.zeros(grid.size, int)
     for turn, label in enumerate(np.unique(labels)[1:]):

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measure import publish
 from dfnc_nipype import TwoStepKMeans, sliding_window_connectivity
 from dfnc_nipype.core import measures, simulation, states
+from dfnc_nipype.core.batches import Clustering, plan_budget
 from dfnc_nipype.core.cleaning import Cleaning
 from dfnc_nipype.core.statistics import Design, permutation_test
 from dfnc_nipype.core.surrogates import phase_randomise, state_evidence
@@ -76,8 +77,8 @@ def contrast_rejects(case, seed):
 
 def fitted(runs, k):
     """The command's fit, without its checks."""
-    options, n_windows = states.Clustering(k, 10, 6, True, 0, 44 / 16), sum(len(one.kept) for one in runs)
-    budget = states.plan_budget(n_windows, n_windows * TR, runs[0].n_edges, len(runs), 6)
+    options, n_windows = Clustering(k, 10, 6, True, 0, 44 / 16), sum(len(one.kept) for one in runs)
+    budget = plan_budget(n_windows, n_windows * TR, runs[0].n_edges, len(runs), 6)
     return states.find_states([lambda one=one: [(0, one)] for one in runs], options, budget, examine=False).centres
 
 

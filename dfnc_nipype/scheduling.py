@@ -16,6 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from nipype.pipeline import plugins
 
+from dfnc_nipype.core.kmeans import load_numba
 from dfnc_nipype.errors import ExecutionError, InputError
 from dfnc_nipype.io.derivatives import work_folder
 from dfnc_nipype.io.files import read_json, read_yaml, write_bytes
@@ -112,18 +113,20 @@ class Scheduler:
             }
             gc.freeze()  # MultiProc collects garbage in every round, which costs 0.1 s with the imports unfrozen
             try:
-                graph = workflow.run(*self._plugin_for(progress))
+                graph = workflow.run(*self._plugin_for(level, progress))
             except RuntimeError as error:
                 raise _explain(error) from None
             finally:
                 gc.unfreeze()
             yield {node.name: node for node in graph}
 
-    def _plugin_for(self, progress: Progress) -> tuple[Any, dict[str, Any] | None]:
+    def _plugin_for(self, level: str, progress: Progress) -> tuple[Any, dict[str, Any] | None]:
         settings, arguments = self._settings, self._arguments | {"progress": progress.show}
         if self._plugin == "MultiProc":
             # Forking shares the imports. It is safe here, as this process has started no threads of OpenMP.
             context = {"mp_context": "fork"} if sys.platform == "linux" else {}
+            if context and level == "group":
+                load_numba()
             memory = max((settings.mem or 0) / 1024 - _SCHEDULER_GB, 0.1)
             return LocalPlugin(context | arguments | {"n_procs": settings.nprocs, "memory_gb": memory}), None
         if self._plugin == "SLURM":

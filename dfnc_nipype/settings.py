@@ -226,6 +226,11 @@ class Settings:
         return self.n_states or 4
 
     @property
+    def job_threads(self) -> int:
+        """For the stages that are one job, and can use several."""
+        return min(self.omp_nthreads, self.nprocs or 1)
+
+    @property
     def uses_atlas(self) -> bool:
         return not self.timeseries and self.regions != "ica"
 

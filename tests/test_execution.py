@@ -159,6 +159,13 @@ def test_help_imports_nothing_heavy_and_telemetry_is_off():
     assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split() == ["1", "False"]
 
 
+def test_the_participant_level_loads_no_library_that_it_does_not_need(bold, out):
+    script = "import sys; from dfnc_nipype.cli import main; assert not main(); print(*sys.modules)"
+    words = [bold.root, out, "participant", *bold.flags, "--plugin", "Linear"]
+    loaded = set(subprocess.check_output([sys.executable, "-c", script, *words], text=True).split())
+    assert "nipype" in loaded and not loaded & {"numba", "sklearn", "bids", "matplotlib", "scipy.stats"}
+
+
 def test_use_plugin_and_the_graph(dfnc, signals, tmp_path, out):
     (plugin := tmp_path / "plugin.yml").write_text("plugin: MultiProc\nplugin_args: {n_procs: 1, mp_context: spawn}\n")
     run_command(signals.root, out, "participant", *signals.flags, "--use-plugin", plugin, "--write-graph")

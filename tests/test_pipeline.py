@@ -5,6 +5,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pytest
 from bids import BIDSLayout
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 from dfnc_nipype.example.study import Example
-from tests.conftest import run_command
+from tests.conftest import ROOT, run_command
 from tests.studies import BoldStudy, assert_same_results, contents, only, read, state_accuracy
 
 
@@ -89,6 +90,14 @@ def test_a_model_lends_its_regions_to_new_people(dfnc, bold, tmp_path, out):
     assert "--regions hdbscan" in dfnc(bold.root, out, "group", "--model", model, "--regions", "atlas", status=2)
     dfnc(bold.root, model, "parcellation", *bold.flags, "--min-region-size", 4000)
     assert "not the image" in dfnc(bold.root, out, "group", "--model", model, status=2)
+
+
+def test_regions_and_states_stored_in_format_1_still_apply(dfnc, bold, out):
+    model = ROOT / "tests/data/format-1-images"
+    dfnc(bold.root, out, "group", "--model", model)
+    assert_parcels_found(out, bold.parcels)
+    expected = read(model / "group/metrics.tsv")
+    pd.testing.assert_frame_equal(read(out / "group/metrics.tsv"), expected, rtol=1e-4)
 
 
 def test_one_run_is_a_study(dfnc, tmp_path, out):

@@ -5,14 +5,21 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+from hdbscan import HDBSCAN
+from hypothesis import given
+from hypothesis import strategies as st
 from nibabel.cifti2 import BrainModelAxis, LabelAxis, SeriesAxis
 from nilearn.datasets import load_mni152_gm_mask
 from nilearn.maskers import NiftiLabelsMasker
 from scipy import ndimage
-from sklearn.metrics import adjusted_rand_score
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from dfnc_nipype import HDBSCANParcellation, InputError
 from dfnc_nipype.core.coverage import settle_coverage
+from dfnc_nipype.core.hierarchy import density_hierarchy
+from dfnc_nipype.core.parcellation import silhouette
 from dfnc_nipype.io.atlases import MNI_TO_TALAIRACH, load_atlas
 from dfnc_nipype.io.grids import Grid
 from tests.studies import SPACE, BoldStudy, only, planted_runs, read, state_accuracy
@@ -34,6 +41,33 @@ def test_labels_with_one_signal_stay_whole_and_two_are_found(voxel, fwhm):
     counts = model.labels_["n_regions"].to_numpy()
     assert (counts[:10] == 1).mean() >= 0.9 and counts[10:].tolist() == [2, 2]
     assert (model.labels_["silhouette"][10:] > 0.3).all()
+
+
+@given(seed=st.integers(0, 10**6), min_samples=st.sampled_from([1, 5]), min_size=st.integers(5, 20))
+def test_the_hierarchy_has_the_leaves_of_the_hdbscan_package(seed, min_samples, min_size):
+    """Reachability has ties, which either side may break its own way, unless ``min_samples`` is 1."""
+    points = make_blobs(200, 3, centers=1 + seed % 5, random_state=seed)[0]
+    distances = cdist(points, points)
+    peer = HDBSCAN(min_size, min_samples, metric="precomputed", cluster_selection_method="leaf").fit(distances)
+    hierarchy = density_hierarchy(distances, min_samples, min_size)
+    assert adjusted_rand_score(peer.labels_, hierarchy.leaves()) >= (1 if min_samples == 1 else 0.9)
+    if (n_leaves := hierarchy.leaves().max() + 1) > 1:
+        assert np.array_equal(hierarchy.widest(np.arange(n_leaves)), hierarchy.leaves())
+        assert not hierarchy.widest(np.zeros(n_leaves, int)).any()
+
+
+@given(seed=st.integers(0, 10**6), n_clusters=st.integers(3, 12))
+def test_the_silhouette_is_scikit_learns(seed, n_clusters):
+    rng = np.random.default_rng(seed)
+    points, clusters = rng.standard_normal((30, 2)), rng.integers(-1, n_clusters, 30)
+    expected = silhouette_score(points[clusters >= 0], clusters[clusters >= 0])
+    assert silhouette(cdist(points, points), clusters) == pytest.approx(expected)
+
+
+def test_threads_change_no_region_and_no_signal(bold):
+    runs = [bold.path(person) for person in (1, 2, 3)]
+    one, many = (HDBSCANParcellation(bold.atlas, n_jobs=n_jobs).fit_transform(runs) for n_jobs in (1, 3))
+    assert np.array_equal(one, many) and one[0].shape[1] == 10
 
 
 def test_the_masker_gives_means_of_connected_regions(bold):
@@ -188,10 +222,8 @@ def test_regions_reach_a_persons_own_space_as_ants_carries_them(dfnc, tmp_path, 
     truth = planted_runs(1, 100, 9, 2)[0][0]
     for name in ("func", "anat"):
         (root / "sub-01" / name).mkdir(parents=True)
-    prefix, values = (
-        f"{root}/sub-01/func/sub-01_task-rest_space-T1w",
-        truth.T[labels] + rng.standard_normal((*labels.shape, 100)),
-    )
+    prefix = f"{root}/sub-01/func/sub-01_task-rest_space-T1w"
+    values = truth.T[labels] + rng.standard_normal((*labels.shape, 100))
     nib.Nifti1Image(values.astype(np.float32), carried.affine).to_filename(f"{prefix}_desc-preproc_bold.nii.gz")
     nib.Nifti1Image((labels > 0).astype(np.uint8), carried.affine).to_filename(f"{prefix}_desc-brain_mask.nii.gz")
     flags = ["--atlas", ANTS / "labels_template.nii.gz", "--tr", 2, *RAW]

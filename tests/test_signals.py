@@ -121,6 +121,16 @@ def test_an_orientation_without_evidence_is_asked_for(tmp_path):
     assert load(tmp_path, "*.npy", time_axis="columns")[1][0].signals.shape == (120, 100)
 
 
+def test_a_count_of_nodes_settles_the_orientation_unless_the_signals_contradict_it(tmp_path):
+    for person, run in enumerate(planted_runs(6, 100, 120, 2)[0]):
+        np.save(tmp_path / f"{person}.npy", run + np.roll(run, 1, axis=0))
+    for count in (100, 120):
+        (tmp_path / f"{count}.txt").write_text("name\n" + "".join(f"area{i}\n" for i in range(count)))
+    assert load(tmp_path, "*.npy", nodes=tmp_path / "120.txt")[1][0].signals.shape == (100, 120)
+    with pytest.raises(InputError, match="--time-axis"):
+        load(tmp_path, "*.npy", nodes=tmp_path / "100.txt")
+
+
 def test_more_regions_than_volumes_are_not_taken_for_time(tmp_path):
     for person, run in enumerate(planted_runs(6, 100, 300, 2)[0]):
         np.save(tmp_path / f"{person}.npy", run)

@@ -1,5 +1,6 @@
 """Against a real SLURM, such as the one that ``tests/local-slurm.sh`` starts."""
 
+import getpass
 import os
 import shutil
 import signal
@@ -7,6 +8,8 @@ import subprocess
 
 import pytest
 
+from dfnc_nipype import Settings
+from dfnc_nipype.workflows import init_dfnc_wf
 from tests.conftest import command, run_command
 from tests.studies import BoldStudy, assert_same_results, stamps
 from tests.test_execution import wait_until
@@ -115,3 +118,22 @@ def test_an_array_of_participants_and_then_the_group(dfnc, bold, tmp_path, out):
     before = stamps(out, "sub-*/func/*_timeseries.tsv")
     dfnc(bold.root, out, "group", *bold.flags)
     assert len(before) == 4 and stamps(out, "sub-*/func/*_timeseries.tsv") == before
+
+
+def test_nipypes_slurmgraph_takes_the_whole_graph(dfnc, signals, tmp_path, out, tag):
+    (plugin := tmp_path / "plugin.yml").write_text(f"plugin: SLURMGraph\nplugin_args: {{sbatch_args: --comment={tag}}}")
+    assert "submitted" in run_command(signals.root, out, "participant", *signals.flags, "--use-plugin", plugin)
+    wait_until(lambda: {state for (state,) in jobs(tag, fields="%T")} == {"COMPLETED"})
+    before = stamps(out, "sub-*/func/*_timeseries.npy")
+    dfnc(signals.root, out, "participant", *signals.flags)
+    assert len(before) == 6 and stamps(out, "sub-*/func/*_timeseries.npy") == before
+
+
+def test_the_graph_runs_under_nipypes_own_slurm_plugin(signals, tmp_path, out, tag, monkeypatch):
+    monkeypatch.setenv("LOGNAME", getpass.getuser())
+    settings = Settings(input_dir=signals.root, output_dir=out, timeseries="*.npy", tr=2)
+    workflow = init_dfnc_wf(settings=settings, level="participant")
+    workflow.base_dir = tmp_path / "work"
+    workflow.config["execution"] |= {"poll_sleep_duration": 0.5, "crashdump_dir": str(tmp_path)}
+    workflow.run("SLURM", {"sbatch_args": f"--comment={tag}"})
+    assert len(list(out.glob("sub-*/func/*_timeseries.npy"))) == 6 and len(jobs(tag)) >= 2

@@ -8,8 +8,8 @@ from sklearn.base import clone
 from sklearn.cluster import AgglomerativeClustering, BisectingKMeans, KMeans
 
 from dfnc_nipype import InputError, TwoStepKMeans, sliding_window_connectivity
-from dfnc_nipype.core import states
 from dfnc_nipype.core.agreement import match_states
+from dfnc_nipype.core.batches import draw_batches
 from dfnc_nipype.core.gram_kmeans import gram_kmeans, gram_matrix
 from dfnc_nipype.core.kmeans import lloyd
 from tests.conftest import ROOT
@@ -50,7 +50,7 @@ def test_the_gram_route_ends_at_a_fixed_point_of_lloyd(seed, k):
 
 @given(n=st.integers(1, 60), size=st.integers(1, 70), seed=st.integers(0, 99))
 def test_batches_are_disjoint_and_hold_everybody(n, size, seed):
-    batches = states.draw_batches(n, size, seed)
+    batches = draw_batches(n, size, seed)
     assert sorted(itertools.chain(*batches)) == list(range(n))
     assert {len(batch) for batch in batches[:-1]} <= {size}
 
@@ -68,7 +68,7 @@ def test_stationary_signals_have_no_clear_elbow():
 @pytest.mark.parametrize("batch_size", [1, 5, 12])
 def test_without_refinement_it_is_the_papers_method(batch_size):
     runs = planted_windows(n_volumes=400)
-    batches = [np.vstack([runs[i] for i in batch]) for batch in states.draw_batches(12, batch_size, 0)]
+    batches = [np.vstack([runs[i] for i in batch]) for batch in draw_batches(12, batch_size, 0)]
     pool = np.vstack(
         [KMeans(k, n_init=10, random_state=0).fit(batch).cluster_centers_ for batch in batches for k in (2, 3)]
     )
@@ -79,12 +79,10 @@ def test_without_refinement_it_is_the_papers_method(batch_size):
 
 @pytest.mark.parametrize("max_rows", [32768, 1000])
 def test_refined_states_are_as_good_as_kmeans_on_all_windows(monkeypatch, max_rows):
-    monkeypatch.setattr(states, "_MAX_ROWS", max_rows)
+    monkeypatch.setattr("dfnc_nipype.core.batches._MAX_ROWS", max_rows)
     runs = planted_windows(30, 5)
-    model, expected = (
-        TwoStepKMeans(5, random_state=0).fit(runs),
-        KMeans(5, n_init=5, random_state=0).fit(np.vstack(runs)),
-    )
+    model = TwoStepKMeans(5, random_state=0).fit(runs)
+    expected = KMeans(5, n_init=5, random_state=0).fit(np.vstack(runs))
     assert model.inertia_ <= 1.0003 * expected.inertia_
     assert np.array_equal(model.labels_, model.predict(np.vstack(runs)))
     assert (np.diff(np.bincount(model.labels_)) <= 0).all()
@@ -93,7 +91,7 @@ def test_refined_states_are_as_good_as_kmeans_on_all_windows(monkeypatch, max_ro
 def test_a_pool_over_the_budget_is_streamed_to_the_same_states(monkeypatch):
     runs = planted_windows(30)
     expected = TwoStepKMeans(3, refine=False, random_state=0).fit(runs).cluster_centers_
-    monkeypatch.setattr(states, "_MAX_ROWS", 200)
+    monkeypatch.setattr("dfnc_nipype.core.batches._MAX_ROWS", 200)
     assert_same_states(TwoStepKMeans(3, refine=False, random_state=0).fit(runs).cluster_centers_, expected, 0.02)
 
 

@@ -31,10 +31,8 @@ def test_effects_and_errors_equal_statsmodels(seed):
     rng = np.random.default_rng(seed)
     tested, covariate, response = rng.standard_normal((3, 30))
     model = RobustModel(design_of(tested, covariate), np.arange(30))
-    found, expected = (
-        model.effects(response),
-        sm.OLS(response, np.column_stack([tested, covariate, np.ones(30)])).fit(cov_type="HC2"),
-    )
+    found = model.effects(response)
+    expected = sm.OLS(response, np.column_stack([tested, covariate, np.ones(30)])).fit(cov_type="HC2")
     assert found["effect"] == pytest.approx(expected.params[0])
     assert found["ci_high"] - found["effect"] == pytest.approx(stats.t.ppf(0.975, model.dof) * expected.bse[0])
 

@@ -39,6 +39,11 @@ def squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return _squared_distances(np.ascontiguousarray(points, np.float32), np.ascontiguousarray(centres, np.float32))
 
 
+def load_numba() -> None:
+    """Run one kernel, so that workers forked afterwards share Numba's memory instead of each loading it."""
+    squared_distances(np.zeros((1, 1)), np.zeros((1, 1)))
+
+
 def cluster_sums(points: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster's weighted sum of points, and its weight, in float64."""
     return _cluster_sums(points, weights, labels, k), np.bincount(labels, weights, k)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dfnc_nipype.core.edges import fisher_z, upper_triangle
 from dfnc_nipype.core.kmeans import cluster_sums, squared_distances
 from dfnc_nipype.core.sources import WindowSource
-from dfnc_nipype.core.windows import fisher_z, upper_triangle
 
 # The measures that are compared between people and between repeats.
 SUMMARY_MEASURES = r"^(occupancy_\d+|dwell_time_\d+|transitions_per_minute)$"

@@ -12,8 +12,6 @@ def time_axis(matrices: Sequence[np.ndarray], hints: Sequence[int], min_volumes:
 
     ``hints`` are the axes that a known count of regions, or of volumes, points to.
     """
-    if hints:
-        return hints[0] if len(set(hints)) == 1 else None
     shapes = np.array([matrix.shape for matrix in matrices])
     varies = [len(set(lengths)) > 1 for lengths in shapes.T]
     smoothness = np.median([[_smoothness(matrix), _smoothness(matrix.T)] for matrix in matrices], axis=0)
@@ -22,6 +20,9 @@ def time_axis(matrices: Sequence[np.ndarray], hints: Sequence[int], min_volumes:
     recurrence = [_recurrence([matrix if axis == 0 else matrix.T for matrix in matrices]) for axis in (0, 1)]
     recurs = [recurrence[axis] > max(0.2, 3 * recurrence[1 - axis]) for axis in (0, 1)]
 
+    if hints:  # a count can match the wrong axis by chance, so the data must not plainly contradict it
+        axis, other = hints[0], 1 - hints[0]
+        return None if other in hints or (recurs[other] and smooth[other]) else axis
     if shapes[:, 1].max() < min_volumes <= shapes[:, 0].max():  # too few columns for a run
         return None if recurs[1] and smooth[1] and shapes[:, 1].min() >= _MIN_SLICES else 0
     if recurs[0]:

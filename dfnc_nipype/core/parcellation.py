@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from dfnc_nipype.core.components import principal_scores
 from dfnc_nipype.core.distinctness import merge_alike
@@ -69,7 +70,7 @@ def split_label(signals: np.ndarray, geometry: Geometry, options: Splitting, rng
         places = None if geometry.coordinates is None else geometry.coordinates[sampled]
         clusters = _distinct_clusters(signals[sampled], distances, min_size, places, geometry.reach)
     else:
-        clusters = _standard_clusters(distances, min_size, options.selection)
+        clusters = _standard_clusters(scores[sampled], min_size, options.selection)
 
     regions = np.full(n_voxels, -1)
     regions[sampled] = _by_size(clusters)
@@ -107,13 +108,13 @@ def _distinct_clusters(
     return hierarchy.widest(merge_alike(signals, leaves, coordinates, reach)) if leaves.max() > 0 else leaves
 
 
-def _standard_clusters(distances: np.ndarray, min_size: int, selection: str) -> np.ndarray:
+def _standard_clusters(points: np.ndarray, min_size: int, selection: str) -> np.ndarray:
     from hdbscan import HDBSCAN  # slow to import
 
     clusterer = HDBSCAN(
         min_cluster_size=min_size, min_samples=MIN_SAMPLES, metric="precomputed", cluster_selection_method=selection
     )
-    return clusterer.fit_predict(distances.astype(np.float64))
+    return clusterer.fit_predict(cdist(points, points))
 
 
 def _distances(points: np.ndarray) -> np.ndarray:

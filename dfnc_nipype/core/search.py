@@ -6,6 +6,7 @@ import numpy as np
 
 from dfnc_nipype.core.components import principal_scores
 from dfnc_nipype.core.kmeans import Partition, cluster_means, cluster_sums, kmeans, lloyd
+from dfnc_nipype.core.sources import evenly_spaced
 
 N_COMPONENTS = 64
 
@@ -27,7 +28,7 @@ class Search:
         """The same search among at most so many points, evenly spaced."""
         if len(self.points) <= most:
             return self
-        rows = np.linspace(0, len(self.points) - 1, most).astype(int)
+        rows = evenly_spaced(len(self.points), most)
         return Search(self.points[rows], self.weights[rows], self.seed, self.n_threads, self.scores[rows])
 
     def starts(self, k: int, n_starts: int, rows: np.ndarray | None = None) -> list[Partition]:

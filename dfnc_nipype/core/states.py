@@ -1,70 +1,29 @@
 """Two-step clustering of windows into states, and its refinement.
 
-``summarise_batch`` is step 1, ``fit_states`` steps 2 and 3 with the refinement's search, and
+``batches`` holds step 1, ``fit_states`` steps 2 and 3 with the refinement's search, and
 ``state_sums`` one run's share of the refinement's last pass. The workflow runs them as separate
 jobs; ``find_states`` runs them in one process. Windows weigh by the seconds that they stand for.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dfnc_nipype.core.agreement import order_sensitivity, split_half
+from dfnc_nipype.core.batches import N_INIT, Budget, Clustering, join, summarise_batch
 from dfnc_nipype.core.elbow import LOOK_AHEAD, find_elbow
-from dfnc_nipype.core.gram_kmeans import gram_kmeans, gram_matrix
 from dfnc_nipype.core.kmeans import cluster_means, cluster_sums, squared_distances
 from dfnc_nipype.core.search import Search
-from dfnc_nipype.core.sources import WindowSource, systematic_sample, thinned
+from dfnc_nipype.core.sources import WindowSource, evenly_spaced, thinned
 from dfnc_nipype.errors import InputError
 
-N_INIT = 5
 N_SEARCH_STARTS = 20
 _N_FINALISTS = 3
 _N_ELBOW_STARTS = 10
 _MAX_ELBOW_ROWS = 8192
-_MAX_ROWS = 32768
-_MAX_BYTES = 1.5e9
-_MAX_GRAM_WINDOWS = 3000
 _MAX_POOL_PASSES = 30
-
-# Centres of k clusters, given points, their weights, k and a seed.
-Clusterer = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Clustering:
-    """What to fit. ``step`` is the longest time between the windows that a refined fit looks at."""
-
-    n_states: int | None
-    max_states: int
-    max_order: int
-    refine: bool
-    seed: int
-    step: float
-    clusterer: Clusterer | None = None
-
-
-class Budget(NamedTuple):
-    """How a cohort is cut down to what the fit holds in memory."""
-
-    max_rows: int
-    sample_step: float  # seconds between sampled windows
-    batch_stride: int  # every so many batches give their centroids to the pool in memory
-    exhaustive: bool  # whether the sample holds every window
-
-
-class Summary(NamedTuple):
-    """What step 1 keeps of some batches."""
-
-    centroids: np.ndarray
-    orders: np.ndarray  # the k that gave each centroid
-    batches: np.ndarray  # the batch that gave it
-    sample: np.ndarray
-    weights: np.ndarray
-    people: np.ndarray  # whose each sampled window is
 
 
 @dataclass
@@ -72,52 +31,6 @@ class States:
     centres: np.ndarray
     inertia_curve: np.ndarray  # at k = 1, 2, …; empty if none was drawn
     checks: dict[str, Any] = field(default_factory=dict)
-
-
-def draw_batches(n_people: int, batch_size: int, seed: int) -> list[list[int]]:
-    """Disjoint batches of people, by a seeded shuffle. The last may be smaller."""
-    order = np.random.default_rng(seed).permutation(n_people).tolist()
-    return [order[first : first + batch_size] for first in range(0, n_people, batch_size)]
-
-
-def plan_budget(n_windows: int, seconds: float, n_edges: int, n_batches: int, max_order: int) -> Budget:
-    """The budget for a cohort whose kept windows stand for so many seconds."""
-    max_rows = min(_MAX_ROWS, int(_MAX_BYTES / (4 * n_edges)))
-    exhaustive = n_windows <= max_rows
-    n_centroids = n_batches * (max_order * (max_order + 1) // 2 - 1)
-    return Budget(max_rows, 0.0 if exhaustive else seconds / max_rows, ceil(n_centroids / max_rows), exhaustive)
-
-
-def summarise_batch(
-    runs: Iterable[tuple[int, WindowSource]], batch: int, options: Clustering, budget: Budget
-) -> Summary:
-    """Step 1 for one batch, given as (person, run): centroids for k = 2…L, and a sample of its windows."""
-    rng = np.random.default_rng([options.seed, batch])
-    step = min(options.step, budget.sample_step) if options.refine else 0.0
-    pieces = []
-    for person, run in runs:
-        windows, weight = thinned(run, step)
-        pieces.append((run.compute(windows), np.full(len(windows), weight), np.full(len(windows), person)))
-    points, weights, people = (_join(part) for part in zip(*pieces, strict=True))
-    del pieces
-
-    # A refined fit takes one start from the pool, so it has no use for centroids beyond its budget.
-    wanted = not options.refine or batch % budget.batch_stride == 0
-    orders = np.arange(2, min(options.max_order, len(points)) + 1 if wanted else 2)
-    centroids = np.concatenate([points[:0], *_batch_centroids(points, weights, orders, options, rng)])
-    rows = systematic_sample(weights, budget.sample_step, rng.random())
-    return Summary(
-        centroids,
-        np.repeat(orders, orders),
-        np.full(len(centroids), batch),
-        points[rows],
-        np.maximum(weights[rows], budget.sample_step),
-        people[rows],
-    )
-
-
-def join_summaries(summaries: Iterable[Summary]) -> Summary:
-    return Summary(*(_join(part) for part in zip(*summaries, strict=True)))
 
 
 def fit_states(
@@ -132,9 +45,9 @@ def fit_states(
     With ``examine``, the elbow is drawn even for a given K, and the states' stability is checked.
     """
     seed = options.seed
-    weights, people = _join(list(read("weights"))), _join(list(read("people")))
+    weights, people = join(list(read("weights"))), join(list(read("people")))
     in_pool = [batches % budget.batch_stride == 0 for batches in read("batches")]
-    orders = _join([piece[rows] for piece, rows in zip(read("orders"), in_pool, strict=True)])
+    orders = join([piece[rows] for piece, rows in zip(read("orders"), in_pool, strict=True)])
 
     def load_pool(scores: np.ndarray | None = None) -> Search:
         pieces = (piece[rows] for piece, rows in zip(read("centroids"), in_pool, strict=True))
@@ -192,8 +105,8 @@ def conventional_states(
     centres = search.best(k, N_INIT).centres
     if not examine:
         return States(centres, curve)
-    rows = slice(None, None, ceil(len(points) / _MAX_ELBOW_ROWS))
-    sample = Search(np.ascontiguousarray(points[rows]), weights[rows].copy(), options.seed, n_threads)
+    rows = evenly_spaced(len(points), _MAX_ELBOW_ROWS)
+    sample = Search(points[rows], weights[rows], options.seed, n_threads)
     return States(centres, curve, {"split_half": split_half(sample, people[rows], centres)})
 
 
@@ -207,7 +120,7 @@ def all_windows(runs: Iterable[tuple[int, WindowSource]], n_windows: int) -> tup
             people.append(np.full(len(run.kept), person))
             yield from run.blocks(run.kept)
 
-    return stack_rows(blocks(), n_windows), _join(weights), _join(people)
+    return stack_rows(blocks(), n_windows), join(weights), join(people)
 
 
 def inertia_curve(search: Search, max_states: int, n_starts: int) -> np.ndarray:
@@ -258,24 +171,6 @@ def stack_rows(pieces: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
     return result[:filled]
 
 
-def _batch_centroids(
-    points: np.ndarray, weights: np.ndarray, orders: np.ndarray, options: Clustering, rng: np.random.Generator
-) -> list[np.ndarray]:
-    if not len(orders):
-        return []
-    seed = int(rng.integers(2**31))
-    if options.clusterer is not None:
-        return [options.clusterer(points, weights, int(k), seed) for k in orders]
-    if len(points) > min(_MAX_GRAM_WINDOWS, max(500, 3 * points.shape[1])):
-        search = Search(points, weights, seed)
-        return [search.best(k, N_INIT).centres for k in orders]
-    gram = gram_matrix(points)
-    labels = [gram_kmeans(gram, weights, k, N_INIT, rng) for k in orders]
-    members = np.concatenate([(one == np.arange(k)[:, None]) * weights for one, k in zip(labels, orders, strict=True)])
-    members[~members.any(axis=1)] = weights  # a cluster left empty, as among identical windows, takes the mean
-    return [(members / members.sum(axis=1, keepdims=True)).astype(np.float32) @ points]
-
-
 def _pool_centres(pool: Search, k: int, options: Clustering) -> np.ndarray:
     if options.clusterer is not None:
         return options.clusterer(pool.points, pool.weights, k, options.seed)
@@ -305,7 +200,3 @@ def _lloyd_sums(blocks: Iterable[tuple[np.ndarray, float]], centres: np.ndarray)
 def _require(k: int, n_points: int, points: str, remedy: str) -> None:
     if n_points < k:
         raise InputError(f"{k} states cannot be found among {n_points} {points}. {remedy}, or lower --n-states.")
-
-
-def _join(pieces: Sequence[np.ndarray]) -> np.ndarray:
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

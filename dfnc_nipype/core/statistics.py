@@ -97,10 +97,8 @@ def permutation_test(measures: np.ndarray, design: Design, n_permutations: int, 
     n_measures = measures.shape[1]
     results: list[dict[str, Any]] = [{"n": int(count)} for count in np.isfinite(measures).sum(axis=0)]
     by_block = np.argsort(design.blocks, kind="stable")
-    design, measures = (
-        Design(design.tested[by_block], design.nuisance[by_block], design.blocks[by_block], design.paired),
-        measures[by_block],
-    )
+    design = Design(design.tested[by_block], design.nuisance[by_block], design.blocks[by_block], design.paired)
+    measures = measures[by_block]
 
     subsets = []
     for known in np.unique(np.isfinite(measures), axis=1).T:

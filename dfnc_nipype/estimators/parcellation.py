@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
@@ -17,7 +20,7 @@ from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.atlases import load_atlas
 from dfnc_nipype.io.extraction import clean_extraction, extract_means
 from dfnc_nipype.io.images import label_image, maps_image
-from dfnc_nipype.io.regions import learn_regions
+from dfnc_nipype.io.learning import learn_regions
 from dfnc_nipype.io.runs import Run, Study, sample_order
 from dfnc_nipype.io.scaffold import study_sample
 from dfnc_nipype.settings import Settings
@@ -42,6 +45,8 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator):
         Millimetres; for learning only.
     t_r, high_pass, low_pass : float, optional
         Seconds and hertz.
+    n_jobs : int
+        Threads, over runs and over labels; -1 is one for each CPU. They do not change the result.
 
     Attributes
     ----------
@@ -70,6 +75,7 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator):
         t_r: float | None = None,
         high_pass: float | None = None,
         low_pass: float | None = None,
+        n_jobs: int = 1,
         random_state: int = 0,
     ) -> None:
         self.atlas = atlas
@@ -83,6 +89,7 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator):
         self.t_r = t_r
         self.high_pass = high_pass
         self.low_pass = low_pass
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def fit(self, imgs: Any, y: None = None, confounds: Any = None, sample_mask: Any = None) -> "HDBSCANParcellation":
@@ -96,9 +103,8 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator):
         with self._on_disk(imgs, confounds, sample_mask) as (runs, folder):
             settings = self._settings(_as_file(self.atlas, folder, "atlas"))
             atlas = load_atlas(settings.atlas, None)
-            self._regions = learn_regions(
-                study_sample(Study(runs, sample_order(runs, self.random_state)), settings), atlas, settings
-            )
+            sample = study_sample(Study(runs, sample_order(runs, self.random_state)), settings)
+            self._regions = learn_regions(sample, atlas, settings, effective_n_jobs(self.n_jobs))
         regions = self._regions
         self.labels_img_ = label_image(regions.grid, regions.labels, regions.names)
         self.regions_, self.labels_, self.n_regions_ = regions.table, regions.label_table, len(regions.table)
@@ -111,11 +117,13 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator):
         if not isinstance(imgs, list | tuple):
             return self.transform([imgs], [confounds], [sample_mask])[0]
         settings, regions = self._settings(), self._regions
-        with self._on_disk(imgs, confounds, sample_mask) as (runs, _):
-            return [
-                clean_extraction(extract_means(run, regions.grid, regions.labels, settings), self.min_coverage)
-                for run in runs
-            ]
+
+        def extract(run: Run) -> np.ndarray:
+            return clean_extraction(extract_means(run, regions.grid, regions.labels, settings), self.min_coverage)
+
+        n_threads = effective_n_jobs(self.n_jobs)
+        with self._on_disk(imgs, confounds, sample_mask) as (runs, _), ThreadPoolExecutor(n_threads) as threads:
+            return list(threads.map(extract, runs))
 
     def fit_transform(self, imgs: Any, y: None = None, confounds: Any = None, sample_mask: Any = None) -> Any:
         return self.fit(imgs, y, confounds, sample_mask).transform(imgs, confounds, sample_mask)
@@ -145,22 +153,12 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator):
         with TemporaryDirectory() as folder, threadpool_limits(1):
             mask = None if self.mask_img is None else _as_file(self.mask_img, folder, "mask")
             absent = [None] * len(imgs)
-            yield (
-                [
-                    Run(
-                        _as_file(img, folder, str(number)),
-                        {"sub": str(number)},
-                        self.t_r or 1.0,
-                        mask=mask,
-                        regressors=_regressors(own),
-                        sample_mask=kept,
-                    )
-                    for number, (img, own, kept) in enumerate(
-                        zip(imgs, confounds or absent, sample_masks or absent, strict=True)
-                    )
-                ],
-                folder,
-            )
+            runs: list[Run] = []
+            for img, own, kept in zip(imgs, confounds or absent, sample_masks or absent, strict=True):
+                name = str(len(runs))
+                run = Run(_as_file(img, folder, name), {"sub": name}, self.t_r or 1.0, mask=mask)
+                runs.append(replace(run, regressors=_regressors(own), sample_mask=kept))
+            yield runs, folder
 
 
 def _as_file(image: Any, folder: str, name: str) -> str:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin, clone
 from sklearn.utils import check_random_state
@@ -13,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from dfnc_nipype.core import states as core
+from dfnc_nipype.core.batches import Clustering, draw_batches, plan_budget
 from dfnc_nipype.core.elbow import find_elbow
 from dfnc_nipype.core.kmeans import squared_distances
-from dfnc_nipype.core.sources import ReadyWindows
+from dfnc_nipype.core.sources import ReadyWindows, evenly_spaced
 from dfnc_nipype.errors import InputError
 
 _PROBED_RUNS = 8
@@ -39,7 +41,7 @@ class TwoStepKMeans(ClusterMixin, BaseEstimator):
         A refined fit of a large cohort may look at windows this far apart, in the units of ``tr``.
         The command uses a sixteenth of the window. The default skips none.
     n_jobs : int
-        Threads for step 2. They do not change the result.
+        Threads for step 2; -1 is one for each CPU. They do not change the result.
 
     Attributes
     ----------
@@ -89,11 +91,11 @@ class TwoStepKMeans(ClusterMixin, BaseEstimator):
         cohort = _Cohort(runs, groups, tr)
         batches = [
             partial(cohort.of_people, batch)
-            for batch in core.draw_batches(len(cohort.people), self.batch_size, options.seed)
+            for batch in draw_batches(len(cohort.people), self.batch_size, options.seed)
         ]
-        budget = core.plan_budget(*cohort.size(), cohort.n_edges, len(batches), self.max_order)
+        budget = plan_budget(*cohort.size(), cohort.n_edges, len(batches), self.max_order)
         with threadpool_limits(1):
-            states = core.find_states(batches, options, budget, self.n_jobs)
+            states = core.find_states(batches, options, budget, effective_n_jobs(self.n_jobs))
 
         labels, seconds, self.inertia_ = [], np.zeros(len(states.centres)), 0.0
         for run in map(cohort.run, range(len(cohort.trs))):
@@ -123,8 +125,8 @@ class TwoStepKMeans(ClusterMixin, BaseEstimator):
         distances = self.transform(windows)
         return np.where(np.isnan(distances[:, 0]), -1, distances.argmin(axis=1))
 
-    def _options(self) -> core.Clustering:
-        lowest = {"max_states": 2, "max_order": 2, "batch_size": 1, "n_jobs": 1} | (
+    def _options(self) -> Clustering:
+        lowest = {"max_states": 2, "max_order": 2, "batch_size": 1} | (
             {} if self.n_states == "auto" else {"n_states": 2}
         )
         for name, low in lowest.items():
@@ -139,7 +141,7 @@ class TwoStepKMeans(ClusterMixin, BaseEstimator):
         )
         n_states = None if self.n_states == "auto" else int(self.n_states)
         clusterer = None if self.clusterer is None else self._cluster
-        return core.Clustering(n_states, self.max_states, self.max_order, self.refine, int(seed), self.step, clusterer)
+        return Clustering(n_states, self.max_states, self.max_order, self.refine, int(seed), self.step, clusterer)
 
     def _cluster(self, points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> np.ndarray:
         model = clone(self.clusterer).set_params(n_clusters=k)
@@ -184,6 +186,6 @@ class _Cohort:
 
     def size(self) -> tuple[int, float]:
         """Kept windows and their seconds, judged from a few runs, as counting would load them all."""
-        probes = np.unique(np.linspace(0, len(self.trs) - 1, _PROBED_RUNS).astype(int))
+        probes = evenly_spaced(len(self.trs), _PROBED_RUNS)
         n_windows = np.mean([len(self.run(int(index)).kept) for index in probes])
         return round(n_windows * len(self.trs)), float(n_windows * self.trs.sum())

@@ -8,9 +8,9 @@ import numpy as np
 from nipype.interfaces.base import File, TraitedSpec
 
 from dfnc_nipype.core.measures import assign_windows, static_connectivity, window_means
-from dfnc_nipype.interfaces.base import GatherInputSpec, Stage
+from dfnc_nipype.interfaces.base import Stage
 from dfnc_nipype.interfaces.cohort import runs_key
-from dfnc_nipype.interfaces.states import WithStatesInputSpec
+from dfnc_nipype.interfaces.states import GatherWithStatesInputSpec, WithStatesInputSpec
 from dfnc_nipype.io import results
 from dfnc_nipype.io.checks import write_checks
 from dfnc_nipype.io.cohort import windows_of
@@ -64,10 +64,6 @@ class AssignWindows(Stage):
         return {"scalars": scalars, "totals": totals.tolist()}
 
 
-class _WriteResultsInputSpec(GatherInputSpec, WithStatesInputSpec):
-    pass
-
-
 class _WriteResultsOutputSpec(TraitedSpec):
     result_file = File(exists=True, desc="says what the results depend on")
     centroids_file = File(exists=True)
@@ -77,7 +73,7 @@ class _WriteResultsOutputSpec(TraitedSpec):
 class WriteResults(Stage):
     """Number the states by the time spent in them, and write them, the measures and the checks."""
 
-    input_spec = _WriteResultsInputSpec
+    input_spec = GatherWithStatesInputSpec
     output_spec = _WriteResultsOutputSpec
     activity = "Writing measures"
 

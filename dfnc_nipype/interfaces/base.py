@@ -111,7 +111,8 @@ def memory_for(n_bytes: float, what: str, remedy: str, settings: Settings) -> fl
 
 def split_work(items: Sequence[Item], seconds: Sequence[float], at_least: float = 2) -> list[list[Item]]:
     """Consecutive batches of about half a second or more, and not too many for a cluster's queue."""
-    n_batches = min(max(min(ceil(sum(seconds) / 0.5), MAX_JOBS_PER_STAGE), ceil(at_least), 2), len(items))
+    even = 2 * ceil(sum(seconds))  # as the number of CPUs is, so that none waits for the last batch
+    n_batches = min(max(min(even, MAX_JOBS_PER_STAGE), ceil(at_least), 2), len(items))
     middles = (np.cumsum(seconds) - np.divide(seconds, 2)) / max(sum(seconds), 1e-30)
     batches: list[list[Item]] = [[] for _ in range(n_batches)]
     for item, middle in zip(items, middles, strict=True):

@@ -4,7 +4,7 @@ from typing import Any
 
 from nipype.interfaces.base import File, TraitedSpec, traits
 
-from dfnc_nipype.core.states import Budget, Clustering, plan_budget
+from dfnc_nipype.core.batches import Budget, Clustering, plan_budget
 from dfnc_nipype.interfaces.base import GatherInputSpec, Stage, memory_for, split_work
 from dfnc_nipype.io.cohort import Record, assemble_cohort, batches_of
 from dfnc_nipype.io.receipts import discard_others, fingerprint, receipt_names

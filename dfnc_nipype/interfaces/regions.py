@@ -13,9 +13,11 @@ from dfnc_nipype.io import regions as stored
 from dfnc_nipype.io.atlases import Atlas, load_atlas
 from dfnc_nipype.io.files import read_json, write_array
 from dfnc_nipype.io.images import label_image, read_maps, write_image
+from dfnc_nipype.io.learning import learn_regions, make_regions
 from dfnc_nipype.io.receipts import Receipt, discard_others, fingerprint
 from dfnc_nipype.io.runs import Run, Study, sample_order
-from dfnc_nipype.io.scaffold import SKETCH_LENGTH, Scaffold, build_scaffold, sketch_run, study_sample
+from dfnc_nipype.io.scaffold import Scaffold, build_scaffold, study_sample
+from dfnc_nipype.io.sketches import SKETCH_LENGTH, sketch_run
 from dfnc_nipype.io.study import nothing_usable
 from dfnc_nipype.settings import Settings
 
@@ -47,8 +49,11 @@ class PlanRegions(Stage):
             if settings.regions == "hdbscan":
                 n_voxels, length = len(scaffold.voxels), SKETCH_LENGTH // len(sample)
                 memory = memory_for(12 * n_voxels * length + 2e8, "Learning regions", "Use --regions atlas.", settings)
+                # All sketches in float16, and for each thread one of the largest labels, three times in float32.
+                at_once = np.sort(np.bincount(scaffold.labels)[1:])[-settings.job_threads :].sum()
+                n_bytes = (2 * n_voxels + 12 * at_once) * SKETCH_LENGTH + 1e8 * settings.job_threads
                 plan["mem_gb"] = memory_for(
-                    3 * n_voxels * SKETCH_LENGTH + 3e8, "Learning regions", "Use --regions atlas.", settings
+                    n_bytes, "Learning regions", "Lower --nprocs, or use --regions atlas.", settings
                 )
                 batches = split_work(
                     [vars(run) for run in sample], [os.path.getsize(run.source) / 2e8 for run in sample]
@@ -118,7 +123,7 @@ class LearnRegions(Stage):
         if settings.regions == "hdbscan" and not paths:
             raise nothing_usable([problem for result in results for problem in result["problems"]])
         sketches = [np.load(path, mmap_mode="r") for path in paths.values()]
-        regions = stored.make_regions(_load_scaffold(plan["scaffold"]), sketches, settings)
+        regions = make_regions(_load_scaffold(plan["scaffold"]), sketches, settings, self.inputs.num_threads)
         return stored.write_regions(
             receipt, regions, plan["atlas"] | ({"sample": sorted(paths)} if paths else {}), plan["space"]
         )
@@ -164,7 +169,7 @@ class LearnPersonRegions(Stage):
 
     def _learn(self, receipt: Receipt, study: Study, atlas: Atlas, settings: Settings) -> str:
         def write(receipt: Receipt) -> str:
-            regions = stored.learn_regions(sample, atlas, settings)
+            regions = learn_regions(sample, atlas, settings)
             return stored.write_regions(receipt, regions, _describe(atlas, sample), study.space, sample[0].participant)
 
         sample = study_sample(study, settings)

@@ -9,13 +9,13 @@ from nipype.interfaces.base import File, traits
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.interfaces.base import PlanOutputSpec, Stage, memory_for, split_work
 from dfnc_nipype.interfaces.regions import StudyInputSpec
-from dfnc_nipype.io.atlases import load_template
-from dfnc_nipype.io.cohort import match_nodes
 from dfnc_nipype.io.files import read_json
 from dfnc_nipype.io.images import Series
+from dfnc_nipype.io.nodes import match_nodes
 from dfnc_nipype.io.receipts import signature
 from dfnc_nipype.io.runs import Run, Study
 from dfnc_nipype.io.signals import SignalWriter
+from dfnc_nipype.io.templates import load_template
 from dfnc_nipype.settings import Settings
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from nipype.interfaces.base import File
 
 from dfnc_nipype.core import states as core
+from dfnc_nipype.core.batches import Budget, join_summaries, summarise_batch
 from dfnc_nipype.core.kmeans import cluster_means
 from dfnc_nipype.interfaces.base import GatherInputSpec, JobInputSpec, Stage
 from dfnc_nipype.interfaces.cohort import clustering, runs_key
@@ -22,6 +23,10 @@ class WithStatesInputSpec(JobInputSpec):
     states_file = File(exists=True, mandatory=True, desc="names the centres, and tells how they were found")
 
 
+class GatherWithStatesInputSpec(GatherInputSpec, WithStatesInputSpec):
+    pass
+
+
 class SummariseBatches(Stage):
     """Step 1 for some batches of people: k-means for k = 2…L, and a thinned sample of the windows."""
 
@@ -29,11 +34,11 @@ class SummariseBatches(Stage):
 
     def _work(self, settings: Settings) -> dict[str, Any]:
         job, options = self._job(), clustering(settings)
-        name, budget = f"step1/{job['number']}", core.Budget(*job["budget"])
+        name, budget = f"step1/{job['number']}", Budget(*job["budget"])
 
         def write(receipt: Receipt) -> bool:
-            summary = core.join_summaries(
-                core.summarise_batch(load_windows(runs, job["columns"], settings), number, options, budget)
+            summary = join_summaries(
+                summarise_batch(load_windows(runs, job["columns"], settings), number, options, budget)
                 for number, runs in job["batches"]
             )
             for field, values in summary._asdict().items():
@@ -76,7 +81,7 @@ class FitStates(Stage):
         def read(field: str) -> Iterator[np.ndarray]:
             return (np.load(os.path.join(work, folder, f"{field}.npy")) for folder in folders)
 
-        return core.fit_states(read, options, core.Budget(*job["budget"]), n_threads)
+        return core.fit_states(read, options, Budget(*job["budget"]), n_threads)
 
 
 class PassOverWindows(Stage):
@@ -87,7 +92,7 @@ class PassOverWindows(Stage):
 
     def _work(self, settings: Settings) -> dict[str, Any]:
         job, options, centres = self._job(), clustering(settings), read_json(self.inputs.states_file)["centres"]
-        if not core.needs_last_pass(options, core.Budget(*job["budget"])):
+        if not core.needs_last_pass(options, Budget(*job["budget"])):
             return self._result(None)
         name = f"pass/{job['number']}"
 
@@ -103,22 +108,16 @@ class PassOverWindows(Stage):
         return self._result({"name": name, "sizes": sizes})
 
 
-class _SettleInputSpec(GatherInputSpec, WithStatesInputSpec):
-    pass
-
-
 class SettleStates(Stage):
     """Move each centre to the mean of its windows, as the last pass found them."""
 
-    input_spec = _SettleInputSpec
+    input_spec = GatherWithStatesInputSpec
     activity = "Refining states"
 
     def _work(self, settings: Settings) -> dict[str, Any]:
-        fit, shares, work = (
-            read_json(self.inputs.states_file),
-            list(filter(None, self._gathered())),
-            self._cache("").root,
-        )
+        fit = read_json(self.inputs.states_file)
+        shares = list(filter(None, self._gathered()))
+        work = self._cache("").root
         discard_others(work, "pass", [share["name"] for share in shares])
         if shares:
             centres = np.load(fit["centres"])

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from dfnc_nipype.core import states as core
+from dfnc_nipype.core.batches import Budget, Clustering
 from dfnc_nipype.core.surrogates import state_evidence
 from dfnc_nipype.interfaces.base import GatherInputSpec, Stage
 from dfnc_nipype.interfaces.cohort import clustering
@@ -48,7 +49,7 @@ class FitSurrogates(Stage):
         ])  # fmt: skip
 
     def _fit(
-        self, number: int, job: dict[str, Any], options: core.Clustering, settings: Settings, _: Receipt
+        self, number: int, job: dict[str, Any], options: Clustering, settings: Settings, _: Receipt
     ) -> dict[str, float]:
         runs = read_json(job["cohort_file"])["runs"]
         load = partial(load_windows, columns=job["columns"], settings=settings, surrogate=number)
@@ -58,7 +59,7 @@ class FitSurrogates(Stage):
             )
         else:
             batches = [partial(load, batch) for batch in batches_of(runs, settings)]
-            states = core.find_states(batches, options, core.Budget(*job["budget"]), examine=False)
+            states = core.find_states(batches, options, Budget(*job["budget"]), examine=False)
         return state_evidence((run for _, run in load(runs)), states.centres, options.step)
 
 

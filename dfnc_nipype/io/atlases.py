@@ -1,17 +1,17 @@
-"""Built-in atlases, atlases from a path, and ICA templates."""
+"""Built-in atlases, and atlases from a path."""
 
 import re
 from dataclasses import dataclass, field
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import Series, open_image, read_maps
-from dfnc_nipype.io.label_tables import read_domains, read_labels, table_beside, unique_names
+from dfnc_nipype.io.label_tables import complete_names, read_labels, table_beside
 from dfnc_nipype.io.runs import split_name, stem
 from dfnc_nipype.settings import Settings, suggest
 
@@ -86,7 +86,7 @@ def load_atlas(name_or_path: str, space: str | None, labels_file: str | None = N
                 f"{Path(table_file).name} has no name for {len(unnamed)} of the atlas's labels, such as {unnamed[0]}."
             )
     name = split_name(path.name)[0].get("atlas") or re.sub("[^A-Za-z0-9]", "", stem(path).removesuffix("_dseg"))[:40]
-    return Atlas(name or "custom", str(path), grid, labels, _complete(known, present, "label"), warnings=warnings)
+    return Atlas(name or "custom", str(path), grid, labels, complete_names(known, present, "label"), warnings=warnings)
 
 
 def atlas_image(name_or_path: str, space: str | None) -> Path:
@@ -118,39 +118,6 @@ def region_files(settings: Settings, space: str) -> list[Path]:
     image = atlas_image(settings.atlas, space) if settings.uses_atlas else Path(settings.template or "")
     open_image(image)
     return [image, *filter(None, [Path(settings.atlas_labels) if settings.atlas_labels else table_beside(image)])]
-
-
-def load_template(path: str, space: str, labels_file: str | None) -> tuple[Grid, np.ndarray, list[dict[str, Any]]]:
-    """An ICA template's grid and maps, and each component's name, network and peak."""
-    check_space(Path(path), space)
-    grid, maps = read_maps(path)
-    if len(maps) < 2:
-        raise InputError(
-            f"{path}: a template needs two component maps or more, in one 4D image. For labels, use --atlas."
-        )
-    maps = np.nan_to_num(maps.astype(np.float32, copy=False), copy=False)
-    numbers = list(range(1, len(maps) + 1))
-    known = read_domains(table) if (table := labels_file or _domain_table(Path(path), numbers)) else {}
-    nodes: list[dict[str, Any]] = list(_complete(known, numbers, "component").values())
-    if grid.is_volume:
-        peaks = grid.coordinates(np.array([one.argmax() for one in maps])).tolist()
-        nodes = [node | dict(zip("xyz", peak, strict=True)) for node, peak in zip(nodes, peaks, strict=True)]
-    return grid, maps, nodes
-
-
-def _domain_table(template: Path, numbers: list[int]) -> Path | None:
-    """The table beside the template, or one whose name starts alike and which lists just its components."""
-    if table := table_beside(template):
-        return table
-    start = re.split(r"[_.-]", template.name.casefold())[0]
-    alike = [path for path in sorted(template.parent.glob("*.txt")) if path.name.casefold().startswith(start)]
-    return alike[0] if len(alike) == 1 and sorted(read_domains(alike[0])) == numbers else None
-
-
-def _complete(known: dict[int, dict[str, str]], labels: list[int], kind: str) -> dict[int, dict[str, str]]:
-    rows = [known.get(label, {"name": f"{kind}_{label}"}) for label in labels]
-    names = unique_names((row["name"] for row in rows), labels)
-    return {label: row | {"name": name} for label, row, name in zip(labels, rows, names, strict=True)}
 
 
 def _names_within(path: Path) -> tuple[dict[int, dict[str, str]], list[str]]:

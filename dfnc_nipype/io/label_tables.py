@@ -80,6 +80,13 @@ def read_nodes(path: StrPath) -> list[dict[str, Any]]:
     return [{key: value for key, value in row.items() if not is_missing(str(value))} for row in rows]
 
 
+def complete_names(known: dict[int, dict[str, str]], labels: list[int], kind: str) -> dict[int, dict[str, str]]:
+    """A row for each label, with a name of its own."""
+    rows = [known.get(label, {"name": f"{kind}_{label}"}) for label in labels]
+    names = unique_names((row["name"] for row in rows), labels)
+    return {label: row | {"name": name} for label, row, name in zip(labels, rows, names, strict=True)}
+
+
 def unique_names(names: Iterable[str], numbers: Iterable[int]) -> list[str]:
     """Names that occur twice get their number."""
     names = list(names)

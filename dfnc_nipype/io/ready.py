@@ -1,24 +1,20 @@
-"""Finding runs of ready region signals, XCP-D's among them, and settling their layout."""
+"""Finding runs of ready region signals, XCP-D's among them."""
 
 import os
 import re
 from collections import Counter
-from contextlib import suppress
 from glob import escape, glob
 from typing import Any
 
-from dfnc_nipype.core.orientation import time_axis
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.confounds import read_motion
 from dfnc_nipype.io.files import require_file
-from dfnc_nipype.io.label_tables import read_nodes
-from dfnc_nipype.io.matrices import Matrix, read_matrix
+from dfnc_nipype.io.layout import N_EXAMINED, settle_layout
+from dfnc_nipype.io.matrices import read_matrix
 from dfnc_nipype.io.runs import RUN_ENTITIES, Run, Study, named_entities, sample_order, split_name, stem, within
 from dfnc_nipype.io.selection import EXCLUDED, Selection
 from dfnc_nipype.io.sidecars import Dataset, set_repetition_time
-from dfnc_nipype.settings import MAX_REGIONS, Settings
+from dfnc_nipype.settings import Settings
 
-_N_EXAMINED = 12
 _GIFT = re.compile(r"_sub(\d+)_timecourses_ica_s(\d+)_")
 
 
@@ -33,7 +29,8 @@ def find_ready_runs(settings: Settings) -> Study:
     runs = [
         run
         for run in runs
-        if not selection.query or selection.wants(split_name(run.source)[0] | {RUN_ENTITIES[k]: v for k, v in run.entities.items()})
+        if not selection.query
+        or selection.wants(split_name(run.source)[0] | {RUN_ENTITIES[k]: v for k, v in run.entities.items()})
     ]
     selected = [run for run in runs if run.participant in selection.people]
     if not selected:
@@ -45,14 +42,14 @@ def find_ready_runs(settings: Settings) -> Study:
         run.problem = EXCLUDED if selection.excludes(run.entities) else None
 
     # The layout comes from the same runs in every job, whomever it was asked for.
-    candidates = sample_order(runs, settings.random_seed)[: 4 * _N_EXAMINED]
+    candidates = sample_order(runs, settings.random_seed)[: 4 * N_EXAMINED]
     dataset, motion_files = Dataset(root), _pair_motion(runs, motion, root)
     for run in {run.source: run for run in candidates + selected if run.problem is None}.values():
         try:
             _complete(run, dataset, motion_files, settings)
         except InputError as error:
             run.problem = str(error)
-    return Study(selected, [], layout=_layout([run for run in candidates if run.problem is None], settings))
+    return Study(selected, [], layout=settle_layout([run for run in candidates if run.problem is None], settings))
 
 
 def _matching(root: str, pattern: str, option: str) -> list[str]:
@@ -192,55 +189,3 @@ def _applied_band(filters: Any) -> list[float]:
         if "cutoff" in key and isinstance(value, int | float)
     }
     return [cutoffs.get("hig", 0.0), cutoffs.get("low", 0.0)]
-
-
-def _layout(candidates: list[Run], settings: Settings) -> dict[str, Any]:
-    """Which axis is time, and the regions that most files have."""
-    examined: list[tuple[Run, Matrix]] = []
-    for run in candidates:
-        if len(examined) < _N_EXAMINED:
-            with suppress(InputError):  # reported when the run itself is read
-                examined.append((run, read_matrix(run.source, settings.mat_variable)))
-    if not examined:
-        return {"time_axis": 0, "names": [], "named": False}
-    axis = _settle_axis(examined, settings)
-    layouts = Counter(
-        (matrix.values.shape[1 - axis], frozenset(matrix.names[1 - axis] or ())) for _, matrix in examined
-    )
-    n_regions, common = layouts.most_common(1)[0][0]
-    if n_regions > MAX_REGIONS:
-        raise InputError(
-            f"{examined[0][0].source}: {n_regions:,} regions are over the limit of {MAX_REGIONS:,}. Use a coarser"
-            " atlas, or check --time-axis."
-        )
-    names = [f"region_{number}" for number in range(1, n_regions + 1)]
-    if common:
-        orders = [
-            tuple(own)
-            for _, matrix in sorted(examined, key=lambda pair: pair[0].name)
-            if set(own := matrix.names[1 - axis] or ()) == common
-        ]
-        names = list(Counter(orders).most_common(1)[0][0])
-    return {"time_axis": axis, "names": names, "named": bool(common)}
-
-
-def _settle_axis(examined: list[tuple[Run, Matrix]], settings: Settings) -> int:
-    if settings.time_axis != "auto":
-        return int(settings.time_axis == "columns")
-    if declared := Counter(matrix.time_axis for _, matrix in examined if matrix.time_axis is not None):
-        return declared.most_common(1)[0][0]
-    run, matrix = examined[0]
-    shape, hints = matrix.values.shape, []
-    if settings.nodes and shape.count(n_nodes := len(read_nodes(settings.nodes))) == 1:
-        hints.append(1 - shape.index(n_nodes))
-    with suppress(InputError):
-        if run.motion and shape.count(n_volumes := len(read_motion(run.motion))) == 1:
-            hints.append(shape.index(n_volumes))
-    shortest = int(max(settings.window, settings.min_time) / (run.tr or 1))
-    axis = time_axis([matrix.values for _, matrix in examined], hints, shortest)
-    if axis is None:
-        raise InputError(
-            f"{run.source}: the evidence does not settle the orientation of this {shape[0]} × {shape[1]} matrix. Pass "
-            "--time-axis rows if each row is a volume, or --time-axis columns if each row is a region (transposed)."
-        )
-    return axis

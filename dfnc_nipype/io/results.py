@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dfnc_nipype.core.edges import edges_to_matrix
 from dfnc_nipype.core.elbow import find_elbow
 from dfnc_nipype.core.kmeans import cluster_means
 from dfnc_nipype.core.measures import count_steps, state_measures, tally_runs
-from dfnc_nipype.core.windows import edges_to_matrix, window_width
+from dfnc_nipype.core.windows import window_width
 from dfnc_nipype.io.columns import describe
 from dfnc_nipype.io.files import array_writer, write_array, write_bytes, write_json
 from dfnc_nipype.io.output_tables import write_matrix, write_table

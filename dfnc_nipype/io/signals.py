@@ -9,7 +9,7 @@ import numpy as np
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io import extraction as extract
-from dfnc_nipype.io.atlases import load_template, region_files
+from dfnc_nipype.io.atlases import region_files
 from dfnc_nipype.io.columns import describe
 from dfnc_nipype.io.files import write_array, write_json
 from dfnc_nipype.io.images import write_image
@@ -17,6 +17,7 @@ from dfnc_nipype.io.output_tables import write_matrix
 from dfnc_nipype.io.receipts import Receipt, content_digest, fingerprint, signature
 from dfnc_nipype.io.regions import read_regions
 from dfnc_nipype.io.runs import Run, split_name
+from dfnc_nipype.io.templates import load_template
 from dfnc_nipype.settings import CLEANING, Settings
 
 

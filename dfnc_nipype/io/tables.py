@@ -129,7 +129,9 @@ def _without_titles(rows: list[tuple[int, list[str]]], width: int) -> list[tuple
 
     def is_comment(row: list[str]) -> bool:
         first = row[0]
-        return first[:1] == "#" and not (_SPREADSHEET_ERROR.fullmatch(first) or (first == "#" and len(row) == width > 2))
+        return first[:1] == "#" and not (
+            _SPREADSHEET_ERROR.fullmatch(first) or (first == "#" and len(row) == width > 2)
+        )
 
     def is_title(row: list[str]) -> bool:
         filled = [cell for cell in row if cell]

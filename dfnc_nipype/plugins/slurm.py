@@ -86,10 +86,8 @@ class ClusterPlugin(Supervised, SLURMPlugin):
         self._asked_at = time.monotonic()
         if done.returncode:
             return
-        self._answered_at, listed = (
-            now,
-            dict(line.split()[:2] for line in done.stdout.splitlines() if " " in line.strip()),
-        )
+        self._answered_at = now
+        listed = dict(line.split()[:2] for line in done.stdout.splitlines() if " " in line.strip())
         for job in self._pending:
             state = listed.get(str(job), "COMPLETED")  # SLURM forgets a job minutes after its end
             if state != self._states[job]:

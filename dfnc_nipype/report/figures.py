@@ -10,8 +10,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from dfnc_nipype.core.edges import edges_to_matrix
 from dfnc_nipype.core.elbow import LOOK_AHEAD, clear_sharpness
-from dfnc_nipype.core.windows import edges_to_matrix
 from dfnc_nipype.report.style import DIVERGING, DROPPED, WIDTH, colour_limit, colours, plain
 
 _MAX_TICKS = 24
@@ -89,10 +89,8 @@ def plot_sequences(sequences: dict[str, pd.DataFrame], n_states: int) -> Figure:
     rows = np.array([_states_at(times, table) for table in sequences.values()])
     named = len(rows) <= 40
     height, palette = 1.1 + min(max(0.17 * len(rows), 1), 6), [DROPPED, *colours(n_states)]
-    figure, left = (
-        Figure((WIDTH, height)),
-        0.03 + 0.0065 * named * max(len(plain(name, 34)) for name in sequences) + 0.01,
-    )
+    figure = Figure((WIDTH, height))
+    left = 0.03 + 0.0065 * named * max(len(plain(name, 34)) for name in sequences) + 0.01
     axes = figure.add_axes((left, 0.5 / height, 0.98 - left, 1 - 1.1 / height))
     extent = (0, times[-1] / 60, len(rows) - 0.5, -0.5)
     axes.imshow(

@@ -8,10 +8,10 @@ from typing import Any
 
 import jinja2
 import nibabel as nib
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from dfnc_nipype.core.sources import evenly_spaced
 from dfnc_nipype.io.columns import describe
 from dfnc_nipype.io.files import write_bytes, write_json
 from dfnc_nipype.io.output_tables import read_table
@@ -52,10 +52,8 @@ def write_report(receipt: Receipt, settings: Settings, prefixes: list[str], cont
 
 
 def _figures(outputs: Outputs, prefixes: list[str]) -> Iterator[tuple[str, Figure]]:
-    mni, drawn = (
-        outputs.model["space"].startswith("MNI") or not outputs.model["space"],
-        outputs.centroids[:_MAX_STATES_DRAWN],
-    )
+    mni = outputs.model["space"].startswith("MNI") or not outputs.model["space"]
+    drawn = outputs.centroids[:_MAX_STATES_DRAWN]
     if outputs.regions and outputs.regions.grid.is_volume:
         yield "regions", brains.plot_regions(nib.load(outputs.regions_file), mni)
     if len(elbow := outputs.table("elbow")) > 3:
@@ -64,7 +62,7 @@ def _figures(outputs: Outputs, prefixes: list[str]) -> Iterator[tuple[str, Figur
     if {"x", "y", "z"} <= set(outputs.nodes) and outputs.nodes[["x", "y", "z"]].notna().all(axis=None):
         yield "connectomes", brains.plot_connectomes(drawn, outputs.nodes, mni)
 
-    shown = np.unique(np.linspace(0, len(prefixes) - 1, _MAX_SEQUENCES).round().astype(int))
+    shown = evenly_spaced(len(prefixes), _MAX_SEQUENCES)
     ranked = outputs.runs["occupancy_1"].sort_values(ascending=False, kind="stable").index
     rows = shown if len(prefixes) <= 40 else ranked[shown]
     names = {row: prefixes[row].rsplit("/", 1)[1].split("_space-")[0] for row in rows}

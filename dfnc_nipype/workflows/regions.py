@@ -15,7 +15,7 @@ def init_regions_wf(*, settings: Settings, name: str = "regions_wf") -> pe.Workf
     workflow = pe.Workflow(name=name)
     inputnode, outputnode = port("inputnode", ["study_file"]), port("outputnode", ["regions_file"])
     place_atlas = stage(PlanRegions, settings, "place_atlas", mem_gb=2)
-    learn_regions = stage(LearnRegions, settings, "learn_regions", mem_gb=2)
+    learn_regions = stage(LearnRegions, settings, "learn_regions", mem_gb=2, n_procs=settings.job_threads)
 
     workflow.connect([
         (inputnode, place_atlas, [("study_file", "study_file")]),

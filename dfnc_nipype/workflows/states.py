@@ -21,7 +21,7 @@ def init_states_wf(*, settings: Settings, name: str = "states_wf") -> pe.Workflo
     inputnode = port("inputnode", ["job_file", "result_files"])
     outputnode = port("outputnode", [*STATES_OUTPUTS, "centroids_file", "metrics_file"])
     cohort = stage(AssembleCohort, settings, "assemble_cohort", light=True)
-    fit = stage(FitStates, settings, "fit_states", mem_gb=3, n_procs=min(settings.omp_nthreads, settings.nprocs or 1))
+    fit = stage(FitStates, settings, "fit_states", mem_gb=3, n_procs=settings.job_threads)
     assign = stage(AssignWindows, settings, "assign_windows", fan_out=True)
     write_results = stage(WriteResults, settings, "write_results", mem_gb=2)
 

@@ -1,0 +1,61 @@
+"""A run's cleaned voxel signals in few values each, from which regions are learnt."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.blas import sgemm
+
+from dfnc_nipype.core.cleaning import Cleaning
+from dfnc_nipype.io.confounds import plan_cleaning
+from dfnc_nipype.io.files import blame
+from dfnc_nipype.io.grids import Grid
+from dfnc_nipype.io.images import Series
+from dfnc_nipype.io.runs import Run
+from dfnc_nipype.settings import Settings
+
+SKETCH_LENGTH = 1600  # values for each voxel, over all sampled runs
+_MAX_SKETCHED_VOLUMES = 2000
+_BLOCK_VOLUMES = 64
+
+
+def sketch_run(run: Run, grid: Grid, voxels: np.ndarray, length: int, settings: Settings) -> np.ndarray:
+    """Voxels × at most ``length``: cleaned signals on random orthogonal axes, which keeps their correlations.
+
+    Cleaning and projection are one matrix, applied as volumes stream past. Rows have unit variance;
+    a voxel that is outside the mask, constant or not finite is all zero.
+    """
+    series = Series(run.source)
+    cleaning, _ = plan_cleaning(run, series.n_volumes, settings)
+    own = series.grid.voxels_of(grid, voxels, run.to_template)
+    inside = np.append(series.mask(run.mask), False)[own]
+    kept = cleaning.kept & (cleaning.kept.cumsum() <= _MAX_SKETCHED_VOLUMES)
+    operator = _sketch_operator(replace(cleaning, kept=kept), length, settings.random_seed)
+
+    # Volumes are read in file order, which the cache prefers, and put in label order at the end.
+    read, order = np.unique(own[inside], return_inverse=True)
+    sketch, block = np.zeros((len(read), len(operator)), np.float32), np.empty((_BLOCK_VOLUMES, len(read)), np.float32)
+    with blame(run.source), np.errstate(invalid="ignore", over="ignore"):
+        for index, volume in enumerate(series.volumes(kept, read, settings.smoothing_mm)):
+            if index == 0:
+                origin = volume
+            row = index % _BLOCK_VOLUMES
+            np.subtract(volume, origin, out=block[row], casting="same_kind")
+            if row == _BLOCK_VOLUMES - 1 or index == operator.shape[1] - 1:
+                weights, values = operator[:, index - row : index + 1], block[: row + 1]
+                sgemm(1, weights, values.T, 1, sketch.T, trans_b=True, overwrite_c=True)  # adds to the sketch in place
+        sketch *= (np.sqrt(len(operator)) / np.maximum(np.linalg.norm(sketch, axis=1), 1e-30))[:, None]
+    sketch[~np.isfinite(sketch.sum(axis=1))] = 0
+    result = np.zeros((len(voxels), len(operator)), np.float16)
+    result[inside] = sketch.astype(np.float16)[order]
+    return result
+
+
+def _sketch_operator(cleaning: Cleaning, length: int, seed: int) -> np.ndarray:
+    """Sketch values × kept volumes."""
+    times = np.flatnonzero(cleaning.kept)
+    impulses = np.zeros((len(cleaning.kept), len(times)), np.float32)
+    impulses[times, np.arange(len(times))] = 1
+    matrix = cleaning.apply(impulses)[times]
+    matrix -= matrix.mean(axis=0)
+    probes = np.random.default_rng(seed).standard_normal((len(times), min(length, len(times))))
+    return (np.linalg.qr(matrix @ probes)[0].T @ matrix).astype(np.float32)
