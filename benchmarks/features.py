@@ -40,7 +40,7 @@ def through_estimators(root, level, settings):
         runs = sorted(Path(root).glob("sub-*/func/*_bold.*nii*"))
         mask = next(Path(root).glob("sub-*/func/*_mask.nii.gz"), None)
         signals = dfnc.HDBSCANParcellation(
-            settings.get("atlas", "talairach"), mask_img=mask, t_r=2, high_pass=1 / 44, low_pass=0.15
+            settings.get("atlas", "talairach"), mask_img=mask, t_r=2, high_pass=1 / 44, low_pass=0.15, n_jobs=2
         ).fit_transform(runs)
         return signals
     files = sorted(Path(root).glob(settings["timeseries"]))

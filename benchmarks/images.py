@@ -35,11 +35,15 @@ def images():
     def add(name, cost, remark=""):
         rows.append((name, f"{cost.seconds:.1f}", f"{cost.gigabytes:.2f}", remark))
 
+    for path in root.glob("sub-0[0-3]/func/*_bold.nii.gz"):
+        path.read_bytes()  # into the system's cache, lest the side that runs first pay for the disk
     for n_runs in (1, 4, 20):
-        ours = command(
-            root, "participant", "--regions", "atlas", *RAW, "--participant-label", *(f"{n:02d}" for n in range(n_runs))
-        )
-        peer = call(nilearn_means, root, n_runs)
+        flags = ("--regions", "atlas", *RAW, "--participant-label", *(f"{n:02d}" for n in range(n_runs)))
+        turns = [
+            (command(root, "participant", *flags), call(nilearn_means, root, n_runs))
+            for _ in range(3 if n_runs < 20 else 1)
+        ]
+        ours, peer = (sorted(costs)[len(turns) // 2] for costs in zip(*turns, strict=True))
         found = pd.read_csv(next((SCRATCH / "output").glob("sub-00/func/*_timeseries.tsv")), sep="\t").to_numpy()
         error = np.abs(found / np.load(SCRATCH / "nilearn.npy") - 1).max()
         add(

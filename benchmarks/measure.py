@@ -56,6 +56,11 @@ def timed(function, *arguments, **options):
     return time.perf_counter() - start, result
 
 
+def fastest(repeats, function, *arguments):
+    """``timed``, for what is too quick to time once."""
+    return min((timed(function, *arguments) for _ in range(repeats)), key=lambda one: one[0])
+
+
 def publish(name, header, rows):
     """Print a table, and put it between its markers in the docs."""
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, ["---"] * len(header), *rows)]

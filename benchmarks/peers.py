@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans, MiniBatchKMeans
 from threadpoolctl import threadpool_limits
 
 from benchmarks.inputs import HCP_TR, cleaned
-from dfnc_nipype import sliding_window_connectivity
+from dfnc_nipype import TwoStepKMeans, sliding_window_connectivity
 
 WIDTH = round(44 / HCP_TR)
 
@@ -70,6 +70,12 @@ def plain_two_step(library, files):
         pool = np.vstack(list(workers.map(partial(_step_one, library), files)))
         sweep = [_centres(library, pool, k) for k in range(2, 11)]
         return np.concatenate(list(workers.map(partial(_assign, sweep[0]), files)))
+
+
+def our_estimator(files, k):
+    """Like for like with the routes below: from Python, with no report."""
+    runs = [sliding_window_connectivity(cleaned(path), HCP_TR) for path in files]
+    return TwoStepKMeans(k, step=44 / 16, n_jobs=2, random_state=0).fit(runs, tr=HCP_TR).labels_, 1
 
 
 def minibatch(files, k):

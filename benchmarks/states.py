@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.inputs import HCP_TR, SCRATCH, hcp_cohort, made, simulated_cohort
-from benchmarks.measure import command, fresh_output, publish, timed
+from benchmarks.measure import command, fastest, fresh_output, publish, timed
 from dfnc_nipype import sliding_window_connectivity
 from dfnc_nipype.core.kmeans import cluster_means, cluster_sums, squared_distances
 
@@ -34,8 +34,7 @@ def windows():
         signals = np.random.default_rng(0).standard_normal((n_volumes, n_regions))
         with threadpool_limits(1):
             ours, loop = (
-                min(timed(route, signals, tr)[0] for _ in range(5))
-                for route in (sliding_window_connectivity, peers.loop_windows)
+                fastest(5, route, signals, tr)[0] for route in (sliding_window_connectivity, peers.loop_windows)
             )
         rows.append(
             (f"{n_volumes} × {n_regions}, TR {tr} s", f"{1e3 * ours:.1f}", f"{1e3 * loop:.1f}", f"{loop / ours:.1f}×")
@@ -107,6 +106,7 @@ def against_other_tools(n_people, k=5):
     root = made(f"hcp-equal-{n_people}", lambda folder: [(folder / path.name).hardlink_to(path) for path in files])
     ours = command(root, "group", *HCP, "--n-states", k)
     routes = {
+        "`TwoStepKMeans`": (peers.our_estimator,),
         "Mini-batch k-means, with a NumPy loop": (peers.minibatch,),
         "dfc-kit, mini-batch": (peers.dfc_kit, "minibatch"),
         "dfc-kit, Lloyd": (peers.dfc_kit, "lloyd"),

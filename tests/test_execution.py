@@ -91,7 +91,7 @@ def slow(tmp_path):
 def test_a_killed_worker_ends_the_run_with_an_account(slow, out):
     job = subprocess.Popen(command(slow.root, out, "group", *slow.flags), stderr=subprocess.PIPE, text=True)
     wait_until(lambda: any(out.glob("sub-*")))
-    psutil.Process(job.pid).children()[0].kill()
+    next(child for child in psutil.Process(job.pid).children() if "dfnc_nipype" in child.cmdline()).kill()
     printed = job.communicate(timeout=20)[1]
     assert job.returncode == 1 and "SIGKILL" in printed and "(sub-" in printed and "Traceback" not in printed
 

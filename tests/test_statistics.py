@@ -7,6 +7,7 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.stats.oneway import anova_oneway
 
 from dfnc_nipype.core import simulation
 from dfnc_nipype.core.cleaning import Cleaning
@@ -44,9 +45,7 @@ def test_permutation_p_values_agree_with_classical_tests():
     found = permutation_test(values[two], design_of(group[two]), 5000, 0)[0]
     assert found["p"] == pytest.approx(stats.ttest_ind(values[group == 1, 0], values[group == 0, 0]).pvalue, abs=0.02)
     many = permutation_test(values, design_of(np.eye(3)[group, 1:]), 5000, 0)[0]
-    assert many["p"] == pytest.approx(
-        stats.f_oneway(*(values[group == g, 0] for g in range(3)), equal_var=False).pvalue, abs=0.03
-    )
+    assert many["p"] == pytest.approx(anova_oneway(values[:, 0], group, use_var="unequal").pvalue, abs=0.03)
     assert many["ci_low"] <= many["effect"] < many["ci_high"]
     paired = permutation_test(
         values[:10], Design(np.ones((10, 1)), np.ones((10, 0)), np.zeros(10, int), True), 5000, 0

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-# Reordered sums let loops vectorise; NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-
 
 class Kernel:
     """A decorator. Compiles on first use, and caches beside the package or else in the user's cache folder.
 
     Numba is imported only then, as the levels below ``group`` never need it.
     """
+
+    liberties = frozenset({"contract", "nsz"})  # NaN and infinity keep their meaning
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -29,7 +28,17 @@ class Kernel:
         for name in self._function.__code__.co_names:
             if isinstance(callee := scope.get(name), Kernel):
                 scope[name] = callee._compiled
+        options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": set(self.liberties)}
         try:
-            return numba.njit(cache=True, **_OPTIONS)(self._function)
+            return numba.njit(cache=True, **options)(self._function)
         except RuntimeError:  # neither folder can be written
-            return numba.njit(**_OPTIONS)(self._function)
+            return numba.njit(**options)(self._function)
+
+
+class SummingKernel(Kernel):
+    """May reorder a sum, which lets its loop vectorise.
+
+    Longer expressions must not be reordered, or their last bit can differ between new code and cached code.
+    """
+
+    liberties = Kernel.liberties | {"reassoc"}

@@ -6,7 +6,7 @@ costs two of its rows, whatever the number of dimensions.
 
 import numpy as np
 
-from dfnc_nipype.core.compiled import Kernel
+from dfnc_nipype.core.compiled import SummingKernel
 from dfnc_nipype.core.kmeans import MAX_ITERATIONS, draw_by_weight, n_seed_trials
 
 
@@ -26,7 +26,7 @@ def gram_kmeans(gram: np.ndarray, weights: np.ndarray, k: int, n_init: int, rng:
     return max(starts, key=lambda start: start[1])[0]
 
 
-@Kernel
+@SummingKernel
 def _seed_labels(gram: np.ndarray, norms: np.ndarray, weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     n = len(gram)
     labels, cost = np.zeros(n, np.int32), np.full(n, np.inf, np.float32)
@@ -47,13 +47,13 @@ def _seed_labels(gram: np.ndarray, norms: np.ndarray, weights: np.ndarray, unifo
     return labels
 
 
-@Kernel
+@SummingKernel
 def _add_row(total: np.ndarray, row: np.ndarray, weight: float) -> None:
     for i in range(len(row)):
         total[i] += weight * row[i]
 
 
-@Kernel
+@SummingKernel
 def _lloyd(gram: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> tuple[np.ndarray, float]:
     """The labels, and the between-cluster sum of squares."""
     n = len(gram)

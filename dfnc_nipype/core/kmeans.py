@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfnc_nipype.core.compiled import Kernel
+from dfnc_nipype.core.compiled import SummingKernel
 
 MAX_ITERATIONS = 300
 
@@ -55,7 +55,7 @@ def cluster_means(sums: np.ndarray, sizes: np.ndarray, fallback: np.ndarray | fl
     return np.where(filled, sums / np.where(filled, sizes[:, None], 1), fallback).astype(np.float32)
 
 
-@Kernel
+@SummingKernel
 def _distance(a: np.ndarray, b: np.ndarray) -> float:
     total = np.float32(0)
     for d in range(len(a)):
@@ -63,13 +63,13 @@ def _distance(a: np.ndarray, b: np.ndarray) -> float:
     return float(total)
 
 
-@Kernel
+@SummingKernel
 def _add(total: np.ndarray, point: np.ndarray, weight: float) -> None:
     for d in range(len(point)):
         total[d] += weight * point[d]
 
 
-@Kernel
+@SummingKernel
 def _squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     result = np.empty((len(points), len(centres)))
     for i in range(len(points)):
@@ -78,7 +78,7 @@ def _squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return result
 
 
-@Kernel
+@SummingKernel
 def _cluster_sums(points: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
     sums = np.zeros((k, points.shape[1]))
     for i in range(len(points)):
@@ -86,7 +86,7 @@ def _cluster_sums(points: np.ndarray, weights: np.ndarray, labels: np.ndarray, k
     return sums
 
 
-@Kernel
+@SummingKernel
 def draw_by_weight(weights: np.ndarray, uniform: float) -> int:
     """An index, with probability in proportion to its weight."""
     left = uniform * weights.sum()
@@ -97,7 +97,7 @@ def draw_by_weight(weights: np.ndarray, uniform: float) -> int:
     return len(weights) - 1
 
 
-@Kernel
+@SummingKernel
 def _seeds(points: np.ndarray, weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     seeds = np.empty(len(uniforms), np.int64)
     cost = np.full(len(points), np.inf)
@@ -114,7 +114,7 @@ def _seeds(points: np.ndarray, weights: np.ndarray, uniforms: np.ndarray) -> np.
     return seeds
 
 
-@Kernel
+@SummingKernel
 def _lloyd(
     points: np.ndarray, weights: np.ndarray, centres: np.ndarray, max_iterations: int
 ) -> tuple[np.ndarray, float]:
