@@ -58,7 +58,7 @@ def advance_boxes(signals: np.ndarray, width: int, first: int, last: int, total:
         for i in range(n_regions - one):
             new, old = entering[i], leaving[i]
             for j in range(n_regions - i - one):
-                total[edge + j] += new * entering[i + one + j] - old * leaving[i + one + j]
+                total[edge + j] = total[edge + j] + new * entering[i + one + j] - old * leaving[i + one + j]
             edge += n_regions - i - one
         for i in range(n_regions):
             total[edge + i] += entering[i] - leaving[i]
@@ -91,23 +91,19 @@ def to_fisher_z(sums: np.ndarray, weights: np.ndarray, result: np.ndarray, fragi
             edge += n_regions - i - one
         largest_r2, n_extreme = single(1 - max(condition) / _FLOAT32_CONDITION), np.int32(0)
         for e in range(n_edges):
-            extreme = row[e] * row[e] > largest_r2
-            n_extreme = np.int32(n_extreme + extreme)
-            r = single(0) if extreme else row[e]
-            row[e] = (single(1) + r) / (single(1) - r)
-        _half_log(row)
+            n_extreme = np.int32(n_extreme + (row[e] * row[e] > largest_r2))
+            row[e] = _atanh(row[e])
         fragile[w] = n_extreme > 0
 
 
 @Kernel
-def _half_log(values: np.ndarray) -> None:
-    """``log(x) / 2`` in place, to 1e-7, for positive float32. NumPy's logarithm took a third of the time."""
+def _atanh(r: np.float32) -> np.float32:
+    """To 2e-7 for |r| < 1, in a form that vectorises. NumPy's took a third of the time."""
     single = np.float32
-    for i in range(len(values)):
-        # x = mantissa · 2^exponent with the mantissa in [√½, √2), where the series of atanh converges fast.
-        bits = single(values[i]).view(np.int32)
-        exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)
-        mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
-        s = (mantissa - single(1)) / (mantissa + single(1))
-        series = s + s**3 * (single(1 / 3) + s * s * (single(1 / 5) + s * s * single(1 / 7)))
-        values[i] = series + single(exponent) * single(np.log(2) / 2)
+    above, below = single(single(1) + r), single(single(1) - r)
+    # Scaling by the nearest power of two, read from the bits, leaves a ratio for which the series converges fast.
+    exponent = np.int32(np.int32(above.view(np.int32) - below.view(np.int32) + (1 << 22)) >> 23)
+    scaled = np.int32(below.view(np.int32) + (exponent << 23)).view(np.float32)
+    s = (above - scaled) / (above + scaled)
+    series = s + s**3 * (single(1 / 3) + s * s * (single(1 / 5) + s * s * single(1 / 7)))
+    return series + single(exponent) * single(np.log(2) / 2)
