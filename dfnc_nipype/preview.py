@@ -9,24 +9,17 @@ def preview(settings: Settings, level: str) -> None:
     study = find_study(settings)
     usable = [run for run in study.runs if run.problem is None]
     for run in study.runs:
-        print(
-            f"leave out  {run.name}  {run.problem}"
-            if run.problem
-            else f"analyse    {run.name}  TR {run.tr:g} s  {run.source}"
-        )
-    where = (
-        f" in {study.space}"
-        if study.space
-        else (
-            f" of {len(study.layout['names'])} regions, with volumes in"
-            f" {('rows', 'columns')[study.layout['time_axis']]}"
-        )
-    )
-    print(
-        f"{len(usable)} runs of {len({run.participant for run in usable})} people{where};"
-        f" {len(study.runs) - len(usable)} left out."
-    )
-    print("Images were not read: more runs may be left out for motion, length or coverage.")
+        if run.problem:
+            print(f"leave out  {run.name}  {run.problem}")
+        else:
+            print(f"analyse    {run.name}  TR {run.tr:g} s  {run.source}")
+    where = f"in {study.space}"
+    if study.layout:
+        axis = ("rows", "columns")[study.layout["time_axis"]]
+        where = f"of {len(study.layout['names'])} regions, with volumes in {axis}"
+    n_people = len({run.participant for run in usable})
+    print(f"{len(usable)} runs of {n_people} people {where}; {len(study.runs) - len(usable)} left out.")
+    print("The runs were not all read: more may be left out for motion, length or coverage.")
     check_study(study, settings, level)
 
 

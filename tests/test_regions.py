@@ -268,3 +268,13 @@ def test_cifti_runs_go_through_a_dlabel_atlas(dfnc, tmp_path, out):
     assert adjusted_rand_score(parcels[found > 0], found[found > 0]) > 0.95
     assert read(out / "group/nodes.tsv")["name"][0] == "area1_1" and state_accuracy(out, states) > 0.85
     assert "no runs found" in dfnc(tmp_path / "in", out, "group", "--denoise", "none", status=2)
+
+
+def test_a_real_task_run_is_split_and_the_loss_of_voxels_is_told(dfnc, data, tmp_path, out):
+    (folder := tmp_path / "in/sub-01/func").mkdir(parents=True)
+    atlas = data / "task-regions/subj0_parcellation.nii.gz"
+    for source, kind in ((atlas.with_name("subj0_bold_session0.nii.gz"), "preproc_bold"), (atlas, "brain_mask")):
+        shutil.copy(source, folder / f"sub-01_task-a_space-{SPACE}_desc-{kind}.nii.gz")
+    printed = dfnc(tmp_path / "in", out, "group", "--atlas", atlas, "--tr", 2.4, "--denoise", "none")
+    found, labels = (nib.load(path).get_fdata() for path in (only(out, "tpl-*/**/*_dseg.nii.gz"), atlas))
+    assert found.max() > 2 and f"Only {(found > 0).sum() / (labels > 0).sum():.0%} of the labelled voxels" in printed

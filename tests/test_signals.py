@@ -131,6 +131,21 @@ def test_a_count_of_nodes_settles_the_orientation_unless_the_signals_contradict_
         load(tmp_path, "*.npy", nodes=tmp_path / "100.txt")
 
 
+def test_a_pattern_that_catches_only_other_tables_gets_one_that_works(tmp_path):
+    (tmp_path / "people.csv").write_text("id,group\n1,a\n2,b\n")
+    for person, run in enumerate(planted_runs(2, 150, 12, 2)[0]):
+        (tmp_path / f"sub-{person}").mkdir()
+        np.savetxt(tmp_path / f"sub-{person}/signals.csv", run, delimiter=",")
+    with pytest.raises(InputError, match="people.csv.*holds no signals") as refusal:
+        load(tmp_path, "*.csv")
+    assert len(load(tmp_path, str(refusal.value).split("'")[1])[1]) == 2
+
+
+def test_a_cause_that_all_runs_share_is_told_once(dfnc, signals, out):
+    printed = dfnc(signals.root, out, "group", "--timeseries", "*.npy", status=2)
+    assert printed.count("no TR") == 1 and "Likewise 5 more" in printed
+
+
 def test_more_regions_than_volumes_are_not_taken_for_time(tmp_path):
     for person, run in enumerate(planted_runs(6, 100, 300, 2)[0]):
         np.save(tmp_path / f"{person}.npy", run)

@@ -2,7 +2,7 @@ import pytest
 
 from dfnc_nipype import InputError
 from dfnc_nipype.io.design import person_column, read_participants
-from dfnc_nipype.io.label_tables import read_labels
+from dfnc_nipype.io.label_tables import read_labels, read_nodes
 
 PEOPLE = ["sub-01", "sub-02", "sub-010"]
 
@@ -68,3 +68,24 @@ def test_names_without_ids_are_not_matched_by_position(tmp_path):
     (tmp_path / "a.txt").write_text("Insula\nCuneus\nPutamen\n")
     with pytest.raises(InputError, match="by id"):
         read_labels(tmp_path / "a.txt")
+
+
+def test_gifts_domains_serve_as_nodes(tmp_path):
+    (path := tmp_path / "domains.txt").write_text("SC,3,1\nVI, 2, 4, 5,\n")
+    assert [(row["name"], row["network"]) for row in read_nodes(path)][:3] == [
+        ("SC_01", "SC"),
+        ("VI_02", "VI"),
+        ("SC_03", "SC"),
+    ]
+    for text, cause in (("SC,1,2\nVI,4", "component 3 no domain"), ("SC,1,2\nVI,2", "2 is listed twice")):
+        path.write_text(text)
+        with pytest.raises(InputError, match=cause):
+            read_nodes(path)
+
+
+@pytest.mark.parametrize("reader", [read_labels, read_nodes])
+def test_a_huge_file_is_not_read_as_a_table(tmp_path, reader):
+    with open(tmp_path / "a.txt", "wb") as stream:
+        stream.truncate(2**32)
+    with pytest.raises(InputError, match="a.txt: over the limit"):
+        reader(tmp_path / "a.txt")

@@ -76,46 +76,27 @@ def assemble_cohort(
     excluded += [
         {"region": label["name"], "reason": label["outcome"].removeprefix("left out: ")} for label in lost_labels
     ]
-    table = []
-    for column, name in enumerate(names):
-        n_missing, kept = int(missing[:, column].sum()), column in columns
-        shares = {
-            "coverage": round(float(coverage[:, column].mean()), 4),
-            "min_coverage": round(float(coverage[:, column].min()), 4),
-        }
-        table.append({"name": name, **shares, "n_runs_missing": n_missing, "kept": kept})
-        if not kept:
-            excluded.append(
-                {
-                    "region": name,
-                    "reason": "not in the model"
-                    if settings.model
-                    else f"{cause} in {n_missing} of {len(candidates)} runs",
-                }
-            )
+    table = _coverage_table(names, coverage, missing, columns)
+    for region in table:
+        if not region["kept"]:
+            reason = f"{cause} in {region['n_runs_missing']} of {len(candidates)} runs"
+            excluded.append({"region": region["name"], "reason": "not in the model" if settings.model else reason})
     table += [{"name": label["name"], "coverage": label["coverage"], "kept": False} for label in lost_labels]
-    counts = Counter(warning for run in runs for warning in run.pop("warnings"))
+    for warning, count in Counter(warning for run in runs for warning in run.pop("warnings")).most_common(5):
+        warnings.append(warning if count == len(runs) else f"In {count} of {len(runs)} runs: {warning}")
     relative = regions_file and os.path.relpath(regions_file, settings.output_dir)
     model = describe_model(settings, relative, [names[column] for column in columns], named)
     model["filters"] = sorted({tuple(run.pop("filter")) for run in runs})
+    model |= {"n_input_regions": len(nodes), "input_columns": columns}
+    model |= {"space": space, "time_axis": layout.get("time_axis")}
     return {
         "runs": runs,
         "columns": columns,
         "nodes": [nodes[column] | {"index": place} for place, column in enumerate(columns, 1)],
         "excluded": excluded,
         "coverage": table,
-        "warnings": (
-            warnings + [f"In {count} of {len(runs)} runs: {warning}" for warning, count in counts.most_common(5)]
-        ),
-        "model": (
-            model
-            | {
-                "n_input_regions": len(nodes),
-                "input_columns": columns,
-                "space": space,
-                "time_axis": layout.get("time_axis"),
-            }
-        ),
+        "warnings": warnings,
+        "model": model,
     }
 
 
@@ -164,3 +145,16 @@ def _count_windows(record: Record, settings: Settings) -> None:
                 )
     except InputError as error:
         record["problem"] = str(error)
+
+
+def _coverage_table(names: list[str], coverage: np.ndarray, missing: np.ndarray, columns: list[int]) -> list[Record]:
+    return [
+        {
+            "name": name,
+            "coverage": round(float(coverage[:, column].mean()), 4),
+            "min_coverage": round(float(coverage[:, column].min()), 4),
+            "n_runs_missing": int(missing[:, column].sum()),
+            "kept": column in columns,
+        }
+        for column, name in enumerate(names)
+    ]

@@ -15,6 +15,7 @@ from isal import isal_zlib
 from dfnc_nipype.errors import InputError
 
 StrPath = str | os.PathLike[str]
+MAX_TEXT_BYTES = 256 * 2**20
 _SYSTEM_FAULTS = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE)
 
 
@@ -65,6 +66,8 @@ def array_writer(path: StrPath, shape: tuple[int, ...], dtype: Any = np.float32)
 
 def read_text(path: StrPath) -> str:
     with reading(path, "UTF-8 text", "Save it again as UTF-8."), open(path, encoding="utf-8-sig") as stream:
+        if os.path.getsize(path) > MAX_TEXT_BYTES:
+            raise InputError(f"{path}: over the limit of {MAX_TEXT_BYTES >> 20} MB for text. Is it the right file?")
         return stream.read()
 
 

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.files import StrPath, read_text, reading, require_file
+from dfnc_nipype.io.files import StrPath, read_text, reading
 from dfnc_nipype.io.runs import split_name, stem
 from dfnc_nipype.io.tables import column_key, first_column, is_missing, is_number, read_columns, read_rows, to_numbers
 
@@ -49,20 +49,16 @@ def read_labels(path: StrPath) -> dict[int, dict[str, str]]:
 
 def read_domains(path: StrPath) -> dict[int, dict[str, str]]:
     """A template's components by number, from a label table or from GIFT's lines such as ``SC, 1, 2, 3``."""
-    rows = [
-        re.split(r"\s*[,;\t]\s*", line.strip(" \t,;")) for line in read_text(path).splitlines() if line.strip(" \t,;")
-    ]
-    if rows and all(len(row) > 1 and not row[0].isdigit() and all(map(str.isdigit, row[1:])) for row in rows):
-        return {
-            int(number): {"name": f"{row[0]}_{int(number):02d}", "network": row[0]}
-            for row in rows
-            for number in row[1:]
-        }
-    return read_labels(path)
+    return _gift_domains(path) or read_labels(path)
 
 
 def read_nodes(path: StrPath) -> list[dict[str, Any]]:
-    """A row a region, with what it has of ``name``, ``network``, ``x``, ``y`` and ``z``."""
+    """A row a region, with what it has of ``name``, ``network``, ``x``, ``y`` and ``z``; or GIFT's domains."""
+    domains = _gift_domains(path)
+    if len({row["network"] for row in domains.values()}) < len(domains):  # else it is a plain list, with numbers
+        if lacking := set(range(1, len(domains) + 1)) - domains.keys():
+            raise InputError(f"{path}: gives component {min(lacking)} no domain. List each component once.")
+        return [domains[number] for number in sorted(domains)]
     table = read_columns(path)
     columns: dict[str, Any] = {
         "name": first_column(table, _NAME_COLUMNS),
@@ -94,13 +90,24 @@ def unique_names(names: Iterable[str], numbers: Iterable[int]) -> list[str]:
     return [name if counts[name] == 1 else f"{name}_{number}" for name, number in zip(names, numbers, strict=True)]
 
 
+def _gift_domains(path: StrPath) -> dict[int, dict[str, str]]:
+    """Empty if the file has another form."""
+    lines = filter(None, (line.strip(" \t,;") for line in read_text(path).splitlines()))
+    rows = [re.split(r"\s*[,;\t]\s*", line) for line in lines]
+    if not all(len(row) > 1 and not row[0].isdigit() and all(map(str.isdecimal, row[1:])) for row in rows):
+        return {}
+    members = [(int(number), row[0]) for row in rows for number in row[1:]]
+    if twice := [number for number, count in Counter(number for number, _ in members).items() if count > 1]:
+        raise InputError(f"{path}: component {twice[0]} is listed twice. Give each one domain, or add a header.")
+    return {number: {"name": f"{domain}_{number:02d}", "network": domain} for number, domain in members}
+
+
 def _network_in_name(name: str) -> str:
     match = re.match(r"\d+Networks_[LR]H_([A-Za-z]+)", name)  # Schaefer's names
     return match[1] if match else ""
 
 
 def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]:
-    require_file(path)
     plain = [
         re.fullmatch(r"\s*(\d+) +([^\t,;\d][^\t,;]*?)((?: +\d+){3,4})?\s*", line)
         for line in read_text(path).splitlines()

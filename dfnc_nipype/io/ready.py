@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from glob import escape, glob
+from glob import escape, glob, iglob
 from typing import Any
 
 from dfnc_nipype.errors import InputError
@@ -49,7 +49,15 @@ def find_ready_runs(settings: Settings) -> Study:
             _complete(run, dataset, motion_files, settings)
         except InputError as error:
             run.problem = str(error)
-    return Study(selected, [], layout=settle_layout([run for run in candidates if run.problem is None], settings))
+    readable = [run for run in candidates if run.problem is None]
+    layout = settle_layout(readable, settings)
+    deeper = os.path.join("*", "**", str(settings.timeseries))
+    if readable and not layout["names"] and next(iglob(deeper, root_dir=root, recursive=True), None):
+        raise InputError(
+            f"{readable[0].source}: matches --timeseries, but holds no signals, nor does any other match. For the files"
+            f" in the folders below, pass --timeseries '{deeper}'."
+        )
+    return Study(selected, [], layout=layout)
 
 
 def _matching(root: str, pattern: str, option: str) -> list[str]:

@@ -52,8 +52,13 @@ def assemble_study(settings: Settings, bold_files: Sequence[str], **others: Sequ
 
 def nothing_usable(reasons: Sequence[str]) -> InputError:
     """The error for a study of which every run was left out."""
-    more = f" And {len(reasons) - 2} more." if len(reasons) > 2 else ""
-    return InputError(f"No run can be used. {' '.join(reasons[:2])}{more}")
+    by_cause: dict[str, list[str]] = {}
+    for reason in reasons:
+        by_cause.setdefault(reason.split(": ", 1)[-1], []).append(reason)
+    told = list(by_cause.values())[:2]
+    accounts = [first + f" (Likewise {len(others):,} more.)" * bool(others) for first, *others in told]
+    untold = len(reasons) - sum(map(len, told))
+    return InputError(f"No run can be used. {' '.join(accounts)}" + f" And {untold:,} more." * bool(untold))
 
 
 def _check(settings: Settings) -> None:

@@ -1,7 +1,6 @@
 """Reading text tables as people save them."""
 
 import csv
-import os
 import re
 import unicodedata
 from collections import Counter
@@ -11,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.files import StrPath, read_text, reading, require_file
+from dfnc_nipype.io.files import StrPath, read_text, reading
 
-MAX_TABLE_BYTES = 256 * 2**20
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null", "none", "-", "."})
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])", re.IGNORECASE)
@@ -28,11 +26,6 @@ class Rows(NamedTuple):
 
 def read_rows(path: StrPath, ragged: bool = True) -> Rows:
     """A file's cells, whichever separator it uses. With ``ragged``, short rows end in empty cells."""
-    require_file(path)
-    if os.path.getsize(path) > MAX_TABLE_BYTES:
-        raise InputError(
-            f"{path}: over the limit of {MAX_TABLE_BYTES >> 20} MB for a text table. Is it the right file?"
-        )
     text = unicodedata.normalize("NFKC", read_text(path))  # no-break spaces, full-width digits
     if "\0" in text:
         raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8.")

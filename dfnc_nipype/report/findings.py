@@ -8,6 +8,7 @@ from dfnc_nipype.report.outputs import Outputs
 
 _STABLE_R = 0.8
 _LEVEL = 0.05
+_FEW_VOXELS_KEPT = 0.5
 _FEW_DEGREES_OF_FREEDOM = 15
 
 
@@ -27,11 +28,11 @@ def warnings(outputs: Outputs) -> Iterator[str]:
         yield (
             f"{_count(n_lost, 'region or label', 'regions or labels')} left out; group/excluded.tsv gives the reasons."
         )
+    if outputs.regions and (kept := outputs.regions.kept_share) < _FEW_VOXELS_KEPT:
+        yield f"Only {kept:.0%} of the labelled voxels belong to a region. --regions atlas keeps them all."
     if n_unknown := runs["mean_fd"].isna().sum():
-        yield (
-            f"Head motion is not known for {_count(n_unknown, 'run')} of {len(runs)}, so they were not censored for it,"
-            " and states may reflect it."
-        )
+        which = "" if n_unknown == len(runs) else f" for {_count(n_unknown, 'run')} of {len(runs)}"
+        yield f"Head motion is not known{which}, so it could not be censored, and states may reflect it."
     elif not settings.fd_thresh:
         yield "Censoring for motion was turned off."
     if unvisited := _states(states, states["n_people"] == 0):
