@@ -99,7 +99,7 @@ class Settings:
     time_axis: str = _option(INPUT, "auto", str, "{auto,rows,columns}", "where the volumes of ready signals lie")
     mat_variable: str | None = _option(INPUT, None, str, "NAME", "the signals' name, in .mat files of several matrices")
     motion: str | None = _option(INPUT, None, str, "GLOB", "framewise displacement of ready signals, under INPUT")
-    nodes: str | None = _option(INPUT, None, _path, "TABLE", "each region's name, network and x, y, z; or GIFT's domains")
+    nodes: str | None = _option(INPUT, None, _path, "TABLE", "regions' name, network and x, y, z; or GIFT's domains")
 
     regions: str = _option(REGIONS, "hdbscan", str, "{hdbscan,atlas,ica}",
         "split the atlas's labels, keep them whole, or run template-constrained ICA")

@@ -71,7 +71,7 @@ def test_names_without_ids_are_not_matched_by_position(tmp_path):
 
 
 def test_gifts_domains_serve_as_nodes(tmp_path):
-    (path := tmp_path / "domains.txt").write_text("SC,3,1\nVI, 2, 4, 5,\n")
+    (path := tmp_path / "domains.txt").write_text('Domains,,\n\n"SC","3","1"\nVI, 2, 4, 5,\n')
     assert [(row["name"], row["network"]) for row in read_nodes(path)][:3] == [
         ("SC_01", "SC"),
         ("VI_02", "VI"),

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -92,8 +93,9 @@ def unique_names(names: Iterable[str], numbers: Iterable[int]) -> list[str]:
 
 def _gift_domains(path: StrPath) -> dict[int, dict[str, str]]:
     """Empty if the file has another form."""
-    lines = filter(None, (line.strip(" \t,;") for line in read_text(path).splitlines()))
-    rows = [re.split(r"\s*[,;\t]\s*", line) for line in lines]
+    cells = ([cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in read_text(path).splitlines())
+    filled = filter(None, (list(filter(None, row)) for row in cells))
+    rows = list(dropwhile(lambda row: len(row) == 1, filled))  # titles
     if not all(len(row) > 1 and not row[0].isdigit() and all(map(str.isdecimal, row[1:])) for row in rows):
         return {}
     members = [(int(number), row[0]) for row in rows for number in row[1:]]

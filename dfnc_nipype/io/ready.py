@@ -51,13 +51,19 @@ def find_ready_runs(settings: Settings) -> Study:
             run.problem = str(error)
     readable = [run for run in candidates if run.problem is None]
     layout = settle_layout(readable, settings)
-    deeper = os.path.join("*", "**", str(settings.timeseries))
-    if readable and not layout["names"] and next(iglob(deeper, root_dir=root, recursive=True), None):
+    if readable and not layout["names"]:
+        _point_to_deeper_files(root, str(settings.timeseries), readable[0])
+    return Study(selected, [], layout=layout)
+
+
+def _point_to_deeper_files(root: str, pattern: str, unreadable: Run) -> None:
+    """A pattern that catches other tables at the top of INPUT is not tried in the folders below."""
+    deeper = os.path.join("*", "**", pattern)
+    if os.path.dirname(unreadable.source) == root and any(iglob(deeper, root_dir=root, recursive=True)):
         raise InputError(
-            f"{readable[0].source}: matches --timeseries, but holds no signals, nor does any other match. For the files"
+            f"{unreadable.source}: matches --timeseries, but holds no signals, nor does any other match. For the files"
             f" in the folders below, pass --timeseries '{deeper}'."
         )
-    return Study(selected, [], layout=layout)
 
 
 def _matching(root: str, pattern: str, option: str) -> list[str]:
