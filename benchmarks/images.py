@@ -37,7 +37,7 @@ def images():
 
     for path in root.glob("sub-0[0-3]/func/*_bold.nii.gz"):
         path.read_bytes()  # into the system's cache, lest the side that runs first pay for the disk
-    for n_runs in (1, 4, 20):
+    for n_runs in (1, 2, 4, 20):
         flags = ("--regions", "atlas", *RAW, "--participant-label", *(f"{n:02d}" for n in range(n_runs)))
         turns = [
             (command(root, "participant", *flags), call(nilearn_means, root, n_runs))

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 _FEW_DIMENSIONS = 128  # up to which the exact components come faster
 _BASIS_ROWS = 6000
@@ -22,7 +22,7 @@ def principal_scores(points: np.ndarray, n_components: int, rng: np.random.Gener
         return np.ascontiguousarray(points - mean, np.float32)
     if points.shape[1] <= _FEW_DIMENSIONS:
         centred, last = points - mean, points.shape[1] - 1
-        basis = linalg.eigh(centred.T @ centred, subset_by_index=(last + 1 - n_components, last))[1]
+        basis = scipy.linalg.eigh(centred.T @ centred, subset_by_index=(last + 1 - n_components, last))[1]
         return np.ascontiguousarray(centred @ basis, np.float32)
     rows, most = points, min(_BASIS_ROWS, max(_BASIS_VALUES // points.shape[1], 1000))
     if len(points) > 2 * most:

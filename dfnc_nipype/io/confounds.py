@@ -127,8 +127,8 @@ def _displacement(run: Run, table: pd.DataFrame, n_volumes: int, settings: Setti
 
 
 def _non_steady_volumes(table: pd.DataFrame) -> int:
-    marked = np.flatnonzero(table.filter(like="non_steady_state").eq(1).any(axis=1))
-    return int(marked.max()) + 1 if marked.size else 0
+    marked = [np.flatnonzero(table[name] == 1) for name in table if "non_steady_state" in name]
+    return max((int(volumes[-1]) + 1 for volumes in marked if volumes.size), default=0)
 
 
 def _require_time(run: Run, kept: np.ndarray, settings: Settings) -> None:
