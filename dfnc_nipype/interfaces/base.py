@@ -6,7 +6,6 @@ from math import ceil
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
 from nipype.interfaces.base import BaseInterfaceInputSpec, File, SimpleInterface, TraitedSpec, traits
 from nipype.utils.ram_estimator import RamEstimator
 from threadpoolctl import threadpool_limits
@@ -59,6 +58,8 @@ class Stage(SimpleInterface):
         self._folder = runtime.cwd
         # Once glibc has freed one large block, it reuses memory for smaller arrays instead of mapping it anew.
         np.empty(30 << 20, np.uint8)
+        if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+            import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
         # Parallel work is split by task, never within BLAS, so that results do not depend on the threads.
         with threadpool_limits(1):
             self._results.update(self._work(self.inputs.settings))

@@ -116,7 +116,8 @@ def _stream_means(
     first = None
     for volume, time in zip(series.volumes(kept, voxels), np.flatnonzero(kept), strict=True):
         first = volume if first is None else first
-        varies |= volume != first
+        if not varies.all():
+            varies |= volume != first
         with np.errstate(invalid="ignore"):
             sums = np.add.reduceat(volume, starts)
         means[time, present] = sums / sizes

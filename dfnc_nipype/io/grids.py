@@ -78,7 +78,10 @@ class Grid:
 
     def coordinates(self, voxels: np.ndarray) -> np.ndarray:
         """Millimetres of some voxels of a volume."""
-        return _apply(self.affine, np.array(np.unravel_index(voxels, self.shape, order="F"), float).T)
+        rows = voxels // self.shape[0]  # several times as fast as np.unravel_index
+        planes, indices = rows // self.shape[1], np.empty((3, len(voxels)))
+        indices[0], indices[1], indices[2] = voxels - rows * self.shape[0], rows - planes * self.shape[1], planes
+        return _apply(self.affine, indices.T)
 
     def voxels_of(self, target: "Grid", voxels: np.ndarray | None = None, transform: str | None = None) -> np.ndarray:
         """For the target's voxels, the nearest here, or -1. ``transform`` takes the target's points to ours."""

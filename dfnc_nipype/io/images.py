@@ -23,14 +23,15 @@ MAX_VOXELS = 100_000_000
 MAX_VOLUMES = 30_000
 _MAX_GZIP_RATIO = 1100  # deflate cannot pack more tightly
 _CIFTI_BLOCK = 400
+_CIFTI_ENDINGS = ("tseries.nii", ".dlabel.nii", ".dscalar.nii")
 
 
 def open_image(path: StrPath) -> Any:
     """An image whose header is plausible. No data are read."""
-    return _open_image(os.fspath(path), str(signature(path)))
+    cached = _open_cifti if str(path).endswith(_CIFTI_ENDINGS) else _open_volume
+    return cached(os.fspath(path), str(signature(path)))
 
 
-@lru_cache(maxsize=24)  # a CIFTI header takes a quarter of a second to parse
 def _open_image(path: str, _signature: str) -> Any:
     with reading(
         path,
@@ -57,6 +58,10 @@ def _open_image(path: str, _signature: str) -> Any:
     if prod(shape) * image.get_data_dtype().itemsize > room:
         raise InputError(f"{path}: truncated, for its header claims a size of {shape}. Copy or make it again.")
     return image
+
+
+# Room for the sample's runs and masks. A CIFTI header is large, and takes a quarter of a second to parse.
+_open_volume, _open_cifti = lru_cache(maxsize=64)(_open_image), lru_cache(maxsize=24)(_open_image)
 
 
 def read_maps(path: StrPath) -> tuple[Grid, np.ndarray]:

@@ -67,11 +67,13 @@ def build_scaffold(sample: list[Run], atlas: Atlas, settings: Settings) -> Scaff
         grid = Grid.mni(round(grid.voxel_volume ** (1 / 3), 1))
     with blame(atlas.source if atlas.source.startswith("/") else sample[0].source):
         labels = atlas.on(grid)
-    voxels, votes = np.flatnonzero(labels), np.zeros(grid.size)
+    voxels = np.flatnonzero(labels)
+    votes = np.zeros(len(voxels), int)
     for run, one in zip(sample, series, strict=True):
         with blame(run.source):
-            votes[voxels] += np.append(one.mask(run.mask), False)[one.grid.voxels_of(grid, voxels, run.to_template)]
-    inside = votes >= len(sample) / 2
+            votes += np.append(one.mask(run.mask), False)[one.grid.voxels_of(grid, voxels, run.to_template)]
+    inside = np.zeros(grid.size, bool)
+    inside[voxels] = votes >= len(sample) / 2
 
     ids = np.array(list(atlas.table), int)
     places = np.searchsorted(ids, labels[voxels])

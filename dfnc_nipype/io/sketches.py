@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg.blas import sgemm
+import scipy
 
 from dfnc_nipype.core.cleaning import Cleaning
 from dfnc_nipype.io.confounds import plan_cleaning
@@ -42,7 +42,8 @@ def sketch_run(run: Run, grid: Grid, voxels: np.ndarray, length: int, settings: 
             np.subtract(volume, origin, out=block[row], casting="same_kind")
             if row == _BLOCK_VOLUMES - 1 or index == operator.shape[1] - 1:
                 weights, values = operator[:, index - row : index + 1], block[: row + 1]
-                sgemm(1, weights, values.T, 1, sketch.T, trans_b=True, overwrite_c=True)  # adds to the sketch in place
+                # Adds to the sketch in place.
+                scipy.linalg.blas.sgemm(1, weights, values.T, 1, sketch.T, trans_b=True, overwrite_c=True)
         sketch *= (np.sqrt(len(operator)) / np.maximum(np.linalg.norm(sketch, axis=1), 1e-30))[:, None]
     sketch[~np.isfinite(sketch.sum(axis=1))] = 0
     result = np.zeros((len(voxels), len(operator)), np.float16)
