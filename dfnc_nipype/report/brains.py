@@ -71,7 +71,7 @@ def plot_connectomes(centroids: np.ndarray, nodes: pd.DataFrame, mni: bool = Tru
         "bottom": 0.04 / n_rows,
         "top": 1 - 0.05 / n_rows,
         "wspace": 0.05,
-        "hspace": 0.12,
+        "hspace": 0.12 if n_rows == 1 else 0.3,
     }
     panels = figure.add_gridspec(
         2 * n_rows, min(len(centroids), n_columns), height_ratios=[0.85, 1.2] * n_rows, **layout

@@ -117,7 +117,7 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
     groups = pd.Series("All", metrics.index) if groups is None else _levels(groups)
     levels = groups.value_counts().index[:_MAX_GROUPS].sort_values()
     figure, rng = Figure((WIDTH, 3.6)), np.random.default_rng(0)
-    layout = {"width_ratios": [3, 3, 1], "left": 0.06, "right": 0.99, "bottom": 0.14, "top": 0.86, "wspace": 0.3}
+    layout = {"width_ratios": [3, 3, 1], "left": 0.08, "right": 0.99, "bottom": 0.14, "top": 0.86, "wspace": 0.3}
     panels = (
         ("occupancy_", "Occupancy"),
         ("dwell_time_", "Dwell time (s)"),
