@@ -24,7 +24,8 @@ def execute(settings: Settings, level: str, write_graph: bool = False, verbose: 
     study = find_study(settings)
     inputs = _inputs_key(study, settings) if level == "group" else ""
     finished = Receipt(settings.output_dir, "finished")
-    if inputs and not write_graph and finished.exists() and finished.result(fingerprint(inputs, _tree(settings))):
+    may_be_done = level == "group" and not write_graph and finished.exists()
+    if may_be_done and finished.result(fingerprint(inputs, _tree(settings))):
         print("Everything is up to date.")
         return _summarise_group(settings)
     check_study(study, settings, level)

@@ -1,7 +1,7 @@
 """HDBSCAN's tree of dense branches, from which the default selection picks its regions.
 
-The hdbscan package makes the selections ``leaf`` and ``eom``. It is not used here, because importing it
-takes longer than splitting every label of an atlas. The tests hold the two to the same leaves.
+The hdbscan package makes the selections ``leaf`` and ``eom``. It is not used here, because it is slow to
+import and on small labels. The tests hold the two to the same leaves, ties aside.
 """
 
 from typing import NamedTuple

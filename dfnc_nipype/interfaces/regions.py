@@ -50,7 +50,8 @@ class PlanRegions(Stage):
                 n_voxels, length = len(scaffold.voxels), SKETCH_LENGTH // len(sample)
                 memory = memory_for(12 * n_voxels * length + 2e8, "Learning regions", "Use --regions atlas.", settings)
                 # All sketches in float16, and for each thread one of the largest labels, three times in float32.
-                at_once = np.sort(np.bincount(scaffold.labels)[1:])[-settings.job_threads :].sum()
+                sizes = np.unique_counts(scaffold.labels[scaffold.labels > 0]).counts
+                at_once = np.sort(sizes)[-settings.job_threads :].sum()
                 n_bytes = (2 * n_voxels + 12 * at_once) * SKETCH_LENGTH + 1e8 * settings.job_threads
                 plan["mem_gb"] = memory_for(
                     n_bytes, "Learning regions", "Lower --nprocs, or use --regions atlas.", settings

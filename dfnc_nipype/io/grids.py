@@ -73,7 +73,7 @@ class Grid:
         if self.shape != other.shape:
             return False
         if self.is_volume:
-            return bool(np.abs(self.affine - other.affine).max() <= 2e-3)
+            return np.array_equal(self.affine, other.affine) or np.allclose(self.affine, other.affine, atol=1e-3)
         return np.array_equal(self._grayordinates, other._grayordinates)
 
     def coordinates(self, voxels: np.ndarray) -> np.ndarray:

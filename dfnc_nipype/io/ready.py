@@ -26,12 +26,12 @@ def find_ready_runs(settings: Settings) -> Study:
         [path for path in _matching(root, str(settings.timeseries), "--timeseries") if path not in others], root
     )
     selection = Selection(settings, {run.participant for run in runs})
-    runs = [
-        run
-        for run in runs
-        if not selection.query
-        or selection.wants(split_name(run.source)[0] | {RUN_ENTITIES[k]: v for k, v in run.entities.items()})
-    ]
+    if selection.query:
+        runs = [
+            run
+            for run in runs
+            if selection.wants(split_name(run.source)[0] | {RUN_ENTITIES[k]: v for k, v in run.entities.items()})
+        ]
     selected = [run for run in runs if run.participant in selection.people]
     if not selected:
         raise InputError(
