@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Nipype asks a server for its latest version unless this is set.
 os.environ.setdefault("NIPYPE_NO_ET", "1")

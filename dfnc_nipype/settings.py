@@ -13,6 +13,7 @@ from dfnc_nipype.errors import InputError
 LEVELS = ("parcellation", "participant", "group")
 MAX_TR = 30.0
 MAX_REGIONS = 1500
+BUILT_IN_ATLASES = ("talairach", "brodmann", "aal", "harvard-oxford")
 
 
 def _number(kind: type, low: float, high: float = inf, auto: bool = False) -> Callable[[Any], Any]:
@@ -49,6 +50,8 @@ def _path(text: Any) -> str:
 
 
 def _atlas(text: Any) -> str:
+    if str(text).lower() in BUILT_IN_ATLASES:  # even if a folder has that name, as OUTPUT may
+        return str(text).lower()
     return _path(text) if os.path.lexists(text) or re.search(r"[./]", str(text)) else str(text).lower()
 
 

@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from dfnc_nipype import HDBSCANParcellation, InputError
+from dfnc_nipype import HDBSCANParcellation, InputError, Settings
 from dfnc_nipype.core.coverage import settle_coverage
 from dfnc_nipype.core.hierarchy import density_hierarchy
 from dfnc_nipype.core.parcellation import silhouette
@@ -278,3 +278,10 @@ def test_a_real_task_run_is_split_and_the_loss_of_voxels_is_told(dfnc, data, tmp
     printed = dfnc(tmp_path / "in", out, "group", "--atlas", atlas, "--tr", 2.4, "--denoise", "none")
     found, labels = (nib.load(path).get_fdata() for path in (only(out, "tpl-*/**/*_dseg.nii.gz"), atlas))
     assert found.max() > 2 and f"Only {(found > 0).sum() / (labels > 0).sum():.0%} of the labelled voxels" in printed
+
+
+def test_a_built_in_atlas_wins_over_a_folder_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "aal").mkdir()
+    assert Settings(output_dir="aal", atlas="aal").atlas == "aal"
+    assert Settings(output_dir="out", atlas="./aal").atlas == str(tmp_path / "aal")

@@ -239,3 +239,13 @@ def test_the_motion_of_another_run_is_not_borrowed(tmp_path):
     settings = Settings(input_dir=tmp_path, output_dir="/nowhere", timeseries="*.npy", tr=2, motion="*_fd.txt")
     paired, refused = find_study(settings).runs
     assert paired.motion.endswith("sub-0_fd.txt") and "0 files of --motion" in refused.problem
+
+
+def test_a_person_is_counted_once_whatever_sorts_between_their_runs(dfnc, tmp_path, out):
+    (root := tmp_path / "in").mkdir()
+    for name, run in zip(["sub-1", "sub-1_ses-2", "sub-10", "sub-2"], planted_runs(4, 150, 8, 2)[0], strict=True):
+        np.save(root / f"{name}.npy", run)
+    dfnc(root, out, "group", "--timeseries", "*.npy", "--tr", 2)
+    people = read(out / "group/participant_metrics.tsv")
+    assert people[["participant_id", "n_runs"]].to_numpy().tolist() == [["sub-1", 2], ["sub-10", 1], ["sub-2", 1]]
+    assert len(np.load(out / "group/participant_state_connectivity.npy")) == 3

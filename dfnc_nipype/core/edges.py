@@ -20,7 +20,7 @@ def upper_triangle(matrix: np.ndarray) -> np.ndarray:
 def edges_to_matrix(edges: np.ndarray, diagonal: float = np.nan) -> np.ndarray:
     """Edges as a symmetric matrix."""
     n_regions = round((1 + np.sqrt(1 + 8 * len(edges))) / 2)
-    matrix = np.full((n_regions, n_regions), diagonal)
+    matrix = np.full((n_regions, n_regions), diagonal, np.float64)
     matrix[_edge_indices(n_regions)] = matrix.T[_edge_indices(n_regions)] = edges
     return matrix
 

@@ -10,7 +10,17 @@ from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import require_file
 from dfnc_nipype.io.layout import N_EXAMINED, settle_layout
 from dfnc_nipype.io.matrices import read_matrix
-from dfnc_nipype.io.runs import RUN_ENTITIES, Run, Study, named_entities, sample_order, split_name, stem, within
+from dfnc_nipype.io.runs import (
+    RUN_ENTITIES,
+    Run,
+    Study,
+    named_entities,
+    sample_order,
+    split_name,
+    stem,
+    study_order,
+    within,
+)
 from dfnc_nipype.io.selection import EXCLUDED, Selection
 from dfnc_nipype.io.sidecars import Dataset, set_repetition_time
 from dfnc_nipype.settings import Settings
@@ -119,7 +129,7 @@ def _identify(paths: list[str], root: str) -> list[Run]:
         for dropped in ({"run"}, {"dir"}, {"run", "dir"})
         if dropped <= run.entities.keys()
     }
-    return sorted((run for run in runs if not (run.name in joined and _from_xcpd(run))), key=lambda run: run.name)
+    return study_order(run for run in runs if not (run.name in joined and _from_xcpd(run)))
 
 
 def _from_xcpd(run: Run) -> bool:

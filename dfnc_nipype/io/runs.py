@@ -120,6 +120,11 @@ def named_entities(path: str) -> dict[str, str]:
     return dict(_ENTITY.findall(path))
 
 
+def study_order(runs: Iterable[Run]) -> list[Run]:
+    """Each person's runs together. By name alone, sub-10 would stand between sub-1 and sub-1_ses-2."""
+    return sorted(runs, key=lambda run: (run.participant, run.name))
+
+
 def seeded_order(labels: Iterable[str], seed: int) -> list[str]:
     """A shuffle in which adding or removing a label moves no other."""
     return sorted(set(labels), key=lambda label: hashlib.sha256(f"{seed} {label}".encode()).digest())

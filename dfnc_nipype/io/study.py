@@ -8,7 +8,7 @@ from typing import Any
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.derivatives import check_output
 from dfnc_nipype.io.model import check_model
-from dfnc_nipype.io.runs import RUN_ENTITIES, Run, Study, sample_order, split_name
+from dfnc_nipype.io.runs import RUN_ENTITIES, Run, Study, sample_order, split_name, study_order
 from dfnc_nipype.io.sidecars import set_repetition_time
 from dfnc_nipype.settings import Settings
 
@@ -47,7 +47,7 @@ def assemble_study(settings: Settings, bold_files: Sequence[str], **others: Sequ
         runs.append(run)
     if twice := [name for name, count in Counter(run.name for run in runs).items() if count > 1]:
         raise InputError(f"source_files names {twice[0]} twice. Give each run its own sub-, ses- or run- entity.")
-    return Study(sorted(runs, key=lambda run: run.name), sample_order(runs, settings.random_seed), space)
+    return Study(study_order(runs), sample_order(runs, settings.random_seed), space)
 
 
 def nothing_usable(reasons: Sequence[str]) -> InputError:
