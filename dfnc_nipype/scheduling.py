@@ -7,20 +7,20 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from nipype.pipeline import plugins
 
 from dfnc_nipype.core.kmeans import load_numba
+from dfnc_nipype.engine.locks import scratch_folder
+from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.errors import ExecutionError, InputError
 from dfnc_nipype.io.derivatives import work_folder
 from dfnc_nipype.io.files import read_json, read_yaml, write_bytes
-from dfnc_nipype.io.receipts import Receipt, fingerprint
+from dfnc_nipype.io.identity import fingerprint
 from dfnc_nipype.plugins.multiproc import LocalPlugin
 from dfnc_nipype.plugins.progress import Progress
 from dfnc_nipype.plugins.resources import allocated_cpus, allocated_megabytes
@@ -79,46 +79,40 @@ class Scheduler:
             fingerprint(replace(settings, participant_label=()).analysis(), as_svg), write
         )
 
-    def run(self, level: str, regions_file: str | None = None) -> None:
-        with self._run(level, regions_file):
-            pass
+    def run(self, level: str) -> dict[str, Any]:
+        """Run the graph, and return what ``Publish`` has to tell."""
+        with self._scratch() as folder:
+            (publish,) = (node for node in self._run(level, folder) if node.name == "publish")
+            return read_json(publish.result.outputs.result_file)
 
-    def learn_regions(self) -> str:
-        """The study's label image."""
-        with self._run("parcellation") as nodes:
-            return nodes["learn_regions"].result.outputs.regions_file
+    def submit(self, level: str) -> None:
+        """Hand the graph to a plugin that does not wait for it."""
+        (parent := work_folder(self._settings) / "submitted").mkdir(parents=True, exist_ok=True)
+        self._run(level, Path(tempfile.mkdtemp(dir=parent)))
 
-    def run_participants(self, level: str, regions_file: str | None) -> list[dict[str, Any]]:
-        """The record of each run; or at the parcellation level, of each person."""
-        with self._run(level, regions_file) as nodes:
-            last = nodes["extract_signals" if level == "participant" else "learn_regions"]
-            return [record for path in last.result.outputs.result_file for record in read_json(path)]
-
-    @contextmanager
-    def _run(self, level: str, regions_file: str | None = None) -> Iterator[dict[str, Any]]:
-        """Run the graph, and yield its nodes by name while their results can still be read."""
-        workflow = init_dfnc_wf(settings=self._settings, level=level, regions_file=regions_file)
+    def _run(self, level: str, folder: Path) -> Any:
+        workflow = init_dfnc_wf(settings=self._settings, level=level)
         n_stages = sum(not name.endswith("putnode") for name in workflow.list_node_names())
-        with self._scratch() as folder, closing(Progress(n_stages, self._verbose)) as progress:
-            workflow.base_dir = str(folder)
-            workflow.config["execution"] |= {
-                "crashdump_dir": str(folder),
-                "crashfile_format": "txt",
-                "stop_on_first_crash": True,
-                "create_report": False,
-                "hash_method": "timestamp",
-                "remove_node_directories": False,
-                "poll_sleep_duration": {"MultiProc": 0.001, "SLURM": 0.2}.get(self._plugin, 2),
-                "job_finished_timeout": 60,
-            }
-            gc.freeze()  # MultiProc collects garbage in every round, which costs 0.1 s with the imports unfrozen
-            try:
-                graph = workflow.run(*self._plugin_for(level, progress))
-            except RuntimeError as error:
-                raise _explain(error) from None
-            finally:
-                gc.unfreeze()
-            yield {node.name: node for node in graph}
+        workflow.base_dir = str(folder)
+        workflow.config["execution"] |= {
+            "crashdump_dir": str(folder),
+            "crashfile_format": "txt",
+            "stop_on_first_crash": True,
+            "create_report": False,
+            "hash_method": "timestamp",
+            "remove_node_directories": False,
+            "remove_unnecessary_outputs": False,  # in a path with brackets, Nipype would remove its own files
+            "poll_sleep_duration": {"MultiProc": 0.001, "SLURM": 0.2}.get(self._plugin, 2),
+            "job_finished_timeout": 60,
+        }
+        gc.freeze()  # MultiProc collects garbage in every round, which costs 0.1 s with the imports unfrozen
+        try:
+            with closing(Progress(n_stages, self._verbose)) as progress:
+                return workflow.run(*self._plugin_for(level, progress))
+        except RuntimeError as error:
+            raise _explain(error) from None
+        finally:
+            gc.unfreeze()
 
     def _plugin_for(self, level: str, progress: Progress) -> tuple[Any, dict[str, Any] | None]:
         settings, arguments = self._settings, self._arguments | {"progress": progress.show}
@@ -134,26 +128,8 @@ class Scheduler:
         extra = {"dont_resubmit_completed_jobs": True} if self.submits_whole_graph else {"status_callback": progress}
         return self._plugin, extra | self._arguments
 
-    @contextmanager
-    def _scratch(self) -> Iterator[Path]:
-        """A folder of this run's own for Nipype. Those of runs that were killed are cleared away."""
-        root = work_folder(self._settings) / ("submitted" if self.submits_whole_graph else "nipype")
-        root.mkdir(parents=True, exist_ok=True)
-        if self.submits_whole_graph:
-            yield Path(tempfile.mkdtemp(dir=root))
-            return
-        with FileLock(root.with_suffix(".lock")):
-            for folder in root.iterdir():
-                with suppress(Timeout, OSError), FileLock(folder / "in-use.lock", timeout=0):
-                    shutil.rmtree(folder, ignore_errors=True)
-            folder = Path(tempfile.mkdtemp(dir=root))
-            in_use = FileLock(folder / "in-use.lock")
-            in_use.acquire()
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-            in_use.release()
+    def _scratch(self) -> AbstractContextManager[Path]:
+        return scratch_folder(work_folder(self._settings) / "nipype")
 
 
 def _explain(error: RuntimeError) -> Exception:

@@ -126,6 +126,8 @@ class Settings:
         "none, or any of 6p, 12p, 24p, wmcsf, gsr, acompcor, 36p and confound columns, joined by +")
     fd_thresh: float = _option(CLEANING, 0.5, _number(float, 0), "MM",
         "censor volumes that moved more than this; 0 turns it off", "-f")
+    spike_thresh: float = _option(CLEANING, 5.0, _number(float, 0), "SD",
+        "censor volumes that stand out by more than this, over all regions; 0 turns it off")
     dummy_scans: int | None = _option(CLEANING, None, _number(int, 0, auto=True), "N",
         "volumes to censor at the start (default: auto, fMRIPrep's non-steady-state volumes)")
     min_time: float = _option(CLEANING, 120.0, _number(float, 0), "SECONDS", "least time left after censoring")
@@ -152,7 +154,9 @@ class Settings:
         "table of the columns below (default: INPUT's participants.tsv)", "--participants-file")
     contrast: str | None = _option(STATISTICS, None, str, "COLUMN",
         "a column to test, or session or task for a paired test")
-    covariates: tuple[str, ...] = _option(STATISTICS, (), str, "COLUMN", "columns to adjust for, besides mean motion")
+    covariates: tuple[str, ...] = _option(STATISTICS, (), str, "COLUMN", "further columns to adjust for")
+    adjust: bool = _option(STATISTICS, True, _switch, "",
+        "adjust for motion, censoring, site, scan length and TR, wherever they vary")
     categorical: tuple[str, ...] = _option(STATISTICS, (), str, "COLUMN", "columns whose numbers are codes for levels")
     blocks: str | None = _option(STATISTICS, None, str, "COLUMN", "permute only within these blocks, such as sites")
     permutations: int = _option(STATISTICS, 10_000, _number(int, 99, 1e6), "N", "number of permutations")

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from dfnc_nipype.cli import main
 from tests.studies import BoldStudy, SignalStudy
 
+pytest.register_assert_rewrite("tests.audit")
 ROOT = Path(__file__).parents[1]
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck), database=None

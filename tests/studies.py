@@ -65,6 +65,9 @@ class BoldStudy:
         change(values)
         self.save(self.path(person, ending), values)
 
+    def drop(self, *people, pattern="*.nii.gz"):
+        return drop([path for person in people for path in self.root.glob(f"sub-{person:02d}/func/{pattern}")])
+
     def set_motion(self, person, volumes):
         table = read(self.confounds(person))
         table.loc[list(volumes), "framewise_displacement"] = 1.0
@@ -81,6 +84,21 @@ class BoldStudy:
         self.save(folder / f"{name}_space-{SPACE}_desc-preproc_bold.nii.gz", values.astype(np.float32))
         self.save(folder / f"{name}_space-{SPACE}_desc-brain_mask.nii.gz", (self.parcels > 0).astype(np.uint8))
         (folder / f"{name}_space-{SPACE}_desc-preproc_bold.json").write_text(json.dumps({"RepetitionTime": self.tr}))
+
+
+def drop(paths):
+    """As DataLad does: the names stay, as links that lead nowhere. Returns a function that fetches the content."""
+    stored = {path: path.read_bytes() for path in paths}
+    for path in stored:
+        path.unlink()
+        path.symlink_to(f".git/annex/objects/{path.name}")
+
+    def fetch():
+        for path, content in stored.items():
+            path.unlink()
+            path.write_bytes(content)
+
+    return fetch
 
 
 def read(path):

@@ -8,35 +8,38 @@ from pathlib import Path
 
 import nipype
 import pytest
-from nipype.interfaces.utility import IdentityInterface
+from nipype.interfaces.utility import IdentityInterface, Merge
 from nipype.pipeline import engine as pe
 
 from dfnc_nipype import Settings
 from dfnc_nipype.cli import make_settings
 from dfnc_nipype.workflows import init_dfnc_wf
 from tests.conftest import ROOT
-from tests.studies import only, read, state_accuracy
+from tests.studies import SPACE, only, read, state_accuracy
 
 HOST = runpy.run_path(str(ROOT / "workflows/fmriprep_host.py"))
 
 
-def bold_wf(name, files):
-    """A workflow with the nested nodes of fMRIPrep's init_bold_wf, which hand on finished files."""
-    workflow = pe.Workflow(name)
+def subject_wf(person, files):
+    """A subject's workflow as fMRIPrep nests it, whose nodes hand on finished files; and its one run's workflow."""
+    subject, run, iterator = (pe.Workflow(name) for name in (f"sub_{person}_wf", "bold_task_rest_wf", "iterator_wf"))
+    spaces = pe.Node(Merge(1), "spacesource", iterables=("in1", [SPACE]))
+    iterator.add_nodes([spaces])
     for field, port in HOST["PORTS"].items():
         inner, node, output = port.split(".")
-        source = pe.Node(IdentityInterface([output]), node)
+        source = pe.Node(IdentityInterface([output, "space"], mandatory_inputs=False), node)
         setattr(source.inputs, output, files[field])
         (nested := pe.Workflow(inner)).add_nodes([source])
-        workflow.add_nodes([nested])
-    return workflow
+        run.add_nodes([nested])
+    subject.connect(iterator, "spacesource.out", run, "bold_std_wf.outputnode.space")
+    return subject, run
 
 
 @pytest.mark.parametrize(
     ("plugin", "arguments"), [("Linear", {}), ("MultiProc", {"n_procs": 2, "mp_context": "spawn"})]
 )
 def test_the_graph_runs_inside_a_host_like_fmriprep(bold, tmp_path, out, plugin, arguments):
-    runs, before = [], copy.deepcopy(nipype.config._sections)
+    nested, before = [], copy.deepcopy(nipype.config._sections)
     for person in range(1, 5):
         paths = {
             "bold_files": bold.path(person),
@@ -47,8 +50,9 @@ def test_the_graph_runs_inside_a_host_like_fmriprep(bold, tmp_path, out, plugin,
             field: str(shutil.copy(path, tmp_path / f"{field}{person}{''.join(path.suffixes)}"))
             for field, path in paths.items()
         }
-        runs.append(bold_wf(f"bold_{person}_wf", files | {"skip_vols": person}))
-    host = pe.Workflow("host", base_dir=tmp_path / "work")
+        nested.append(subject_wf(person, files | {"skip_vols": person}))
+    host, (subjects, runs) = pe.Workflow("fmriprep_wf", base_dir=tmp_path / "work"), zip(*nested, strict=True)
+    host.add_nodes(subjects)
     host.config["execution"] |= {"poll_sleep_duration": 0.05, "crashdump_dir": str(tmp_path)}
     names = [f"/raw/sub-0{person}_task-rest_bold.nii.gz" for person in range(1, 5)]
     HOST["attach_dfnc"](host, runs, names, [2.0] * 4, Settings(output_dir=out, atlas=bold.atlas))

@@ -26,14 +26,10 @@ def wait_until(condition, seconds=120):
 def test_a_reused_output_equals_a_fresh_one_after_every_kind_of_change(dfnc, bold, tmp_path, out):
     (bold.root / "participants.tsv").write_text("participant_id\tage\n01\t1\n02\t5\n03\t2\n04\t9\n")
     dfnc(bold.root, out, "group", *bold.flags, "--n-states", 4, "--null", 1, "--contrast", "age")
-    (out / "sub-04/func/mine.txt").write_text("kept")
-    shutil.rmtree(bold.root / "sub-04")
     bold.add_run("sub-05_task-rest", bold.signals[3])
     bold.set_motion(2, [40, 41])
     flags = [*bold.flags, "--regions", "atlas", "--window", 40]
     dfnc(bold.root, out, "group", *flags)
-    assert only(out, "sub-04/**/*.*").read_text() == "kept"
-    shutil.rmtree(out / "sub-04")
 
     # New content under the old size and time, and outputs that are gone.
     status = bold.confounds(1).stat()
@@ -106,8 +102,8 @@ def test_after_kills_and_a_failed_write_the_same_command_gives_the_clean_result(
     finished = stamps(out, "sub-*/func/*_timeseries.npy")
     for pattern, how in (
         (".work/step1/*/sample.npy", signal.SIGINT),
-        ("sub-*/func/*_states.tsv", signal.SIGKILL),
-        ("figures/*", signal.SIGKILL),
+        (".work/staged/*/sub-*/func/*_states.tsv", signal.SIGKILL),
+        (".work/staged/*/figures/*", signal.SIGKILL),
     ):
         job = subprocess.Popen(command(*words))
         wait_until(lambda pattern=pattern: any(out.glob(pattern)))

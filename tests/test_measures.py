@@ -1,21 +1,66 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dfnc_nipype.core.measures import count_steps, intraclass_correlation, state_measures, tally_runs
-from tests.studies import SignalStudy, plain_windows, read
+from dfnc_nipype.core.measures import (
+    assign_windows,
+    count_steps,
+    intraclass_correlation,
+    settled_windows,
+    state_measures,
+    tally_runs,
+)
+from dfnc_nipype.core.windows import RunWindows
+from tests.studies import SignalStudy, plain_windows, planted_runs, read
 
 
 def tally_states(states, n_states, tr):
-    return tally_runs(count_steps(states, n_states)[None], np.array([tr]))
+    return tally_runs(count_steps(states, n_states)[None], np.array([tr]), np.array([len(states)]))
 
 
 def test_measures_of_a_sequence_counted_by_hand():
     found = state_measures(tally_states(np.array([0, 0, 0, 1, 1, -1, 0, 0, 1]), 3, 2.0))
     assert (found["occupancy_1"], found["occupancy_3"], found["n_transitions"]) == (5 / 8, 0, 2)
-    assert (found["transitions_per_minute"], found["dwell_time_1"], found["transition_1_2"]) == (10, 5, 0.4)
-    assert np.isnan([found["dwell_time_2"], found["dwell_time_3"], found["transition_3_3"]]).all()
+    assert (found["transitions_per_minute"], found["transition_1_2"]) == (10, 0.4)
+    assert found["dwell_time_1"] == pytest.approx((10 * 9 / 8) / (2 * 8 / 6))
+    assert np.isnan([found["dwell_time_3"], found["transition_3_3"]]).all()
+
+
+@given(st.lists(st.integers(0, 2), min_size=1, max_size=60))
+def test_without_gaps_dwell_time_is_the_mean_length_of_a_visit(states):
+    lengths = [len(list(visit)) for state, visit in itertools.groupby(states) if state == states[0]]
+    found = state_measures(tally_states(np.array(states), 3, 2.0))
+    assert found[f"dwell_time_{states[0] + 1}"] == pytest.approx(2 * np.mean(lengths))
+
+
+@given(st.lists(st.integers(-1, 2), min_size=1, max_size=60))
+def test_whoever_visits_a_state_has_a_dwell_time_and_who_never_leaves_has_the_longest(states):
+    found = state_measures(tally_states(np.array(states), 3, 2.0))
+    for state in set(states) - {-1}:
+        never_leaves = set(states) <= {state, -1}
+        assert 0 < found[f"dwell_time_{state + 1}"] <= 2 * len(states) + 1e-9
+        assert (found[f"dwell_time_{state + 1}"] == pytest.approx(2 * len(states))) == never_leaves
+
+
+@given(st.lists(st.integers(-1, 2), min_size=1, max_size=60), st.integers(3, 12))
+def test_settled_windows_have_no_other_state_within_half_a_window(states, width):
+    expected = [
+        state >= 0 and set(states[max(i - width // 2, 0) : i + width // 2 + 1]) <= {state, -1}
+        for i, state in enumerate(states)
+    ]
+    assert settled_windows(np.array(states), width).tolist() == expected
+
+
+def test_settled_sums_do_not_depend_on_the_blocks(monkeypatch):
+    run = RunWindows(planted_runs(1, 400, 9, 3, tr=0.8)[0][0], 0.8, 44, 6)
+    centres = run.compute(run.kept)[[20, 170, 320]]
+    whole = assign_windows(run, centres, run.width)
+    monkeypatch.setattr("dfnc_nipype.core.windows._BLOCK_VALUES", 1)
+    np.testing.assert_allclose(assign_windows(run, centres, run.width).settled_sums, whole.settled_sums, atol=1e-3)
+    assert 0 < np.abs(whole.settled_sums).sum() < np.abs(whole.sums).sum()
 
 
 @given(st.lists(st.integers(-1, 2), min_size=1, max_size=60))

@@ -88,7 +88,7 @@ def test_a_model_lends_its_regions_to_new_people(dfnc, bold, tmp_path, out):
     for pattern in ("tpl-*/**/*_dseg.nii.gz", "sub-02/func/*_states.tsv", "group/centroids.npy"):
         assert only(out, pattern).read_bytes() == only(model, pattern).read_bytes()
     assert "--regions hdbscan" in dfnc(bold.root, out, "group", "--model", model, "--regions", "atlas", status=2)
-    dfnc(bold.root, model, "parcellation", *bold.flags, "--min-region-size", 4000)
+    only(model, "tpl-*/**/*_dseg.nii.gz").write_bytes(bold.atlas.read_bytes())
     assert "not the image" in dfnc(bold.root, out, "group", "--model", model, status=2)
 
 
@@ -97,7 +97,8 @@ def test_regions_and_states_stored_in_format_1_still_apply(dfnc, bold, out):
     dfnc(bold.root, out, "group", "--model", model)
     assert_parcels_found(out, bold.parcels)
     expected = read(model / "group/metrics.tsv")
-    pd.testing.assert_frame_equal(read(out / "group/metrics.tsv"), expected, rtol=1e-4)
+    kept = expected.columns[~expected.columns.str.startswith("dwell")]  # format 1 defined dwell times otherwise
+    pd.testing.assert_frame_equal(read(out / "group/metrics.tsv")[kept], expected[kept], rtol=1e-4)
 
 
 def test_one_run_is_a_study(dfnc, tmp_path, out):

@@ -33,6 +33,10 @@ LAYERS = [
 ]
 
 
+def rank(layer):
+    return LAYERS.index("io" if layer == "engine" else layer)
+
+
 def test_imports_run_one_way():
     for path in (ROOT / "dfnc_nipype").rglob("*.py"):
         layer = path.relative_to(ROOT).with_suffix("").parts[1]
@@ -44,7 +48,7 @@ def test_imports_run_one_way():
             )
             for package, *inner in (name.split(".") for name in names):
                 if package == "dfnc_nipype" and inner:
-                    assert LAYERS.index(inner[0]) >= LAYERS.index(layer), path
+                    assert rank(inner[0]) >= rank(layer), path
                 assert not (layer == "core" and package in ("nipype", "bids", "nibabel", "pandas")), path
                 assert not (layer in ("io", "report") and package == "nipype"), path
 

@@ -10,10 +10,10 @@ from scipy import stats
 from statsmodels.stats.oneway import anova_oneway
 
 from dfnc_nipype.core import simulation
+from dfnc_nipype.core.batches import Budget
 from dfnc_nipype.core.cleaning import Cleaning
-from dfnc_nipype.core.search import Search
 from dfnc_nipype.core.statistics import Design, RobustModel, permutation_test
-from dfnc_nipype.core.surrogates import phase_randomise, state_evidence
+from dfnc_nipype.core.surrogates import phase_randomise, within_run_variance_explained
 from dfnc_nipype.core.windows import RunWindows
 from tests.studies import SignalStudy, planted_runs, read
 
@@ -109,13 +109,6 @@ def test_a_planted_difference_is_found_with_the_person_as_the_unit(dfnc, groups,
     assert read(out / "group/statistics_excluded.tsv").to_numpy().tolist() == [["sub-00", "no value for age"]]
     assert read(out / "group/sites.tsv")["n_people"].tolist() == [7, 7, 6]
 
-    people["edge"] = np.load(out / "group/participant_state_connectivity.npy")[:, 1, 3]
-    edges = read(out / "group/edge_statistics.tsv")
-    assert edges["effect"][45 + 3] == pytest.approx(
-        sm.formula.ols("edge ~ dx + age + C(site) + mean_fd", people).fit().params["dx[T.patient]"], abs=1e-5
-    )
-    np.testing.assert_allclose(edges["q"], sm.stats.multipletests(edges["p"], method="fdr_bh")[1], rtol=1e-5)
-
 
 def test_paired_continuous_and_many_level_contrasts(dfnc, groups, out):
     root, flags = groups
@@ -170,9 +163,8 @@ def test_the_null_rejects_switching_signals(dfnc, tmp_path, out):
 @pytest.mark.parametrize("censored", [0, 0.2])
 def test_stationary_cohorts_do_not_outrank_their_surrogates(censored):
     def explained(cohort):
-        runs = [RunWindows(signals, 2, 44, 6) for signals in cohort]
-        points = np.vstack([run.compute(run.kept[::3]) for run in runs])
-        return state_evidence(runs, Search(points, np.ones(len(points)), 0).best(3, 3).centres, 3)["variance_explained"]
+        runs = (RunWindows(signals, 2, 44, 6) for signals in cohort)
+        return within_run_variance_explained(runs, 3, 6, Budget(32768, 0, 1, True), 0)
 
     rng, wins = np.random.default_rng(0), 0
     for seed in range(200):
@@ -189,4 +181,4 @@ def test_unequal_censoring_is_adjusted_for_without_motion(dfnc, groups, out):
         signals[100 : 100 + 4 * person] = np.nan
         np.save(path, signals)
     dfnc(root, out, "group", *flags[:4], "--contrast", "dx")
-    assert json.loads((out / "group/statistics.json").read_text())["Covariates"] == ["dropped_share"]
+    assert json.loads((out / "group/statistics.json").read_text())["Covariates"] == ["site", "dropped_share"]

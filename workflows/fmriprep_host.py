@@ -2,6 +2,7 @@
 
 The node names were checked against fMRIPrep 25.2.7, ``fmriprep/workflows/bold/base.py`` and
 ``outputs.py``. fMRIPrep repeats ``bold_std_wf`` for each standard space, so give it only one.
+Nipype then nests the work folders one level for each person, so attach some tens of people at most.
 """
 
 from nipype.interfaces.utility import Merge
@@ -19,16 +20,30 @@ PORTS = {
 
 
 def attach_dfnc(host, bold_wfs, source_files, repetition_times, settings):
-    """Add one analysis of all of ``bold_wfs``, which are sub-workflows of ``host``, and return it.
+    """Add one analysis of all of ``bold_wfs``, which lie in ``host`` at any depth, and return it.
 
     ``source_files`` are the runs' raw BIDS files, after which the outputs are named.
     """
     dfnc_wf = init_dfnc_wf(settings=settings)
     dfnc_wf.inputs.inputnode.source_files = source_files
     dfnc_wf.inputs.inputnode.repetition_times = repetition_times
+    places = [_place(host, bold_wf) for bold_wf in bold_wfs]
+    if None in places:
+        raise ValueError(f"{bold_wfs[places.index(None)].name} is no part of {host.name}.")
     for field, port in PORTS.items():
         gather = pe.Node(Merge(len(bold_wfs)), name=f"dfnc_{field}", run_without_submitting=True)
-        for number, bold_wf in enumerate(bold_wfs, 1):
-            host.connect(bold_wf, port, gather, f"in{number}")
+        for number, (child, *below) in enumerate(places, 1):
+            # A workflow connects only its own children. What lies below them is named by a dotted path.
+            host.connect(child, ".".join([*(inner.name for inner in below), port]), gather, f"in{number}")
         host.connect(gather, "out", dfnc_wf, f"inputnode.{field}")
     return dfnc_wf
+
+
+def _place(workflow, wanted):
+    """The workflows that lead down from ``workflow`` to ``wanted``, such as a subject's and then a run's; or None."""
+    if workflow is wanted:
+        return []
+    for child in workflow._graph:
+        if isinstance(child, pe.Workflow) and (below := _place(child, wanted)) is not None:
+            return [child, *below]
+    return None

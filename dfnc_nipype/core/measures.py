@@ -3,6 +3,7 @@
 States count from 0 here, and -1 is a dropped window. Nothing is counted across a gap.
 """
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ SUMMARY_MEASURES = r"^(occupancy_\d+|dwell_time_\d+|transitions_per_minute)$"
 class Assignment(NamedTuple):
     states: np.ndarray
     sums: np.ndarray  # of each state's windows
+    settled_sums: np.ndarray  # of those among them that are settled
     inertia: float
     distance_ratio: float
 
@@ -25,21 +27,45 @@ class Assignment(NamedTuple):
 class Tally(NamedTuple):
     """Counts that add up over a person's runs."""
 
-    seconds: np.ndarray  # in each state
-    watched_seconds: np.ndarray  # likewise, less the last window before each gap
+    seconds: np.ndarray  # kept, in each state
+    whole_seconds: np.ndarray  # in each state, had no window been dropped
+    visits: np.ndarray  # to each state, likewise
     paired_seconds: np.ndarray  # of adjacent kept windows
     steps: np.ndarray  # from state to state, between those
 
 
-def assign_windows(run: WindowSource, centres: np.ndarray) -> Assignment:
-    sums, pieces = np.zeros(centres.shape), [np.empty((0, len(centres)))]
-    for block in run.blocks(run.kept):
-        pieces.append(squared_distances(block, centres))
-        sums += cluster_sums(block, np.ones(len(block)), pieces[-1].argmin(axis=1), len(centres))[0]
-    squares = np.concatenate(pieces)
+def assign_windows(run: WindowSource, centres: np.ndarray, width: int) -> Assignment:
+    """``width`` is the length of a window's box, in volumes."""
+    n_states, n_done = len(centres), 0
     states = np.full(run.n_windows, -1, np.int16)
-    states[run.kept] = squares.argmin(axis=1)
-    return Assignment(states, sums, float(squares.min(axis=1).sum()), distance_ratio(np.sqrt(squares)))
+    squares, sums = np.empty((len(run.kept), n_states)), np.zeros((2 * n_states, run.n_edges))
+    waiting: deque[tuple[np.ndarray, np.ndarray]] = deque()  # until the windows that follow them are assigned
+    for block in run.blocks(run.kept):
+        rows = slice(n_done, n_done + len(block))
+        squares[rows] = squared_distances(block, centres)
+        states[run.kept[rows]] = squares[rows].argmin(axis=1)
+        waiting.append((run.kept[rows], block))
+        n_done += len(block)
+        unassigned = run.kept[n_done] if n_done < len(run.kept) else np.inf
+        settled = settled_windows(states, width)
+        while waiting and waiting[0][0][-1] + width // 2 < unassigned:
+            windows, values = waiting.popleft()
+            groups = states[windows] + n_states * settled[windows]
+            sums += cluster_sums(values, np.ones(len(values)), groups, 2 * n_states)[0]
+    unsettled_sums, settled_sums = np.split(sums, 2)
+    inertia = float(squares.min(axis=1).sum())
+    return Assignment(states, unsettled_sums + settled_sums, settled_sums, inertia, distance_ratio(np.sqrt(squares)))
+
+
+def settled_windows(states: np.ndarray, width: int) -> np.ndarray:
+    """The kept windows that have no window of another state within half a window. The others are blends of states."""
+    kept = np.flatnonzero(states >= 0)
+    visit = np.diff(states[kept], prepend=-1).astype(bool).cumsum()
+    first = np.searchsorted(kept, kept - width // 2)
+    last = np.searchsorted(kept, kept + width // 2, side="right") - 1
+    settled = np.zeros(len(states), bool)
+    settled[kept] = visit[first] == visit[last]
+    return settled
 
 
 def distance_ratio(distances: np.ndarray) -> float:
@@ -50,27 +76,45 @@ def distance_ratio(distances: np.ndarray) -> float:
 
 
 def count_steps(states: np.ndarray, n_states: int) -> np.ndarray:
-    """Windows of each state by what follows: a column for each state, one for the run's end, and one for a gap."""
-    after = np.append(np.where(states[1:] < 0, n_states + 1, states[1:]), n_states)
-    pairs = (states.astype(int) * (n_states + 2) + after)[states >= 0]
+    """Windows of each state by what follows: a column for each state, one for no kept window, and one for a gap."""
+    after = np.append(np.where(states[1:] < 0, n_states + 1, states[1:]), n_states)[states >= 0]
+    after[-1:] = n_states
+    pairs = states[states >= 0].astype(int) * (n_states + 2) + after
     return np.bincount(pairs, minlength=n_states * (n_states + 2)).reshape(n_states, -1)
 
 
-def tally_runs(counts: np.ndarray, trs: np.ndarray) -> Tally:
-    """Add up the ``count_steps`` of some runs."""
-    seconds = np.tensordot(trs, counts, 1)
-    return Tally(seconds.sum(axis=1), seconds[:, :-1].sum(axis=1), seconds[:, :-2].sum(), counts.sum(axis=0)[:, :-2])
+def tally_runs(counts: np.ndarray, trs: np.ndarray, lengths: np.ndarray) -> Tally:
+    """Add up the ``count_steps`` of some runs. ``lengths`` are their numbers of windows, kept or dropped.
+
+    A visit ends with an exit, or with the run. Gaps hide both time and exits, so each is scaled up to the whole run.
+    """
+    windows, steps, ends = counts.sum(axis=2), counts[:, :, :-2], counts[:, :, -2]
+    n_kept, n_pairs = windows.sum(axis=1), steps.sum(axis=(1, 2))
+    exits = steps.sum(axis=2) - steps.diagonal(axis1=1, axis2=2)
+    visits = exits * ((lengths - 1) / np.maximum(n_pairs, 1))[:, None] + ends
+    return Tally(
+        seconds=trs @ windows,
+        whole_seconds=(trs * lengths / np.maximum(n_kept, 1)) @ windows,
+        visits=np.maximum(visits, windows > 0).sum(axis=0),
+        paired_seconds=trs @ n_pairs,
+        steps=steps.sum(axis=0),
+    )
+
+
+def count_visits(states: np.ndarray, n_states: int) -> np.ndarray:
+    """Visits to each state that were seen. A gap within a state does not end one."""
+    kept = states[states >= 0]
+    return np.bincount(kept[np.diff(kept, prepend=-1) != 0], minlength=n_states)
 
 
 def state_measures(tally: Tally) -> dict[str, float]:
     """Occupancy, transitions and dwell times, by column name. What cannot be known is NaN.
 
-    Dwell time is the time in a state over the exits seen. The window before a gap, from which
-    no exit could be seen, does not count, so that gaps lengthen nobody's dwell times.
+    Dwell time is the mean length of a visit.
     """
     exits = tally.steps.sum(axis=1) - tally.steps.diagonal()
     occupancy = _ratio(tally.seconds, tally.seconds.sum())
-    dwell = _ratio(tally.watched_seconds, exits)
+    dwell = _ratio(tally.whole_seconds, tally.visits)
     matrix = _ratio(tally.steps, tally.steps.sum(axis=1, keepdims=True))
     return {
         **{f"occupancy_{state}": value for state, value in enumerate(occupancy.tolist(), 1)},

@@ -6,7 +6,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dfnc_nipype.core.edges import real_array
 from dfnc_nipype.errors import InputError
+
+_SCALE = (1e-12, 1e9)
 
 
 class WindowSource(Protocol):
@@ -26,9 +29,19 @@ class ReadyWindows:
     """Windows that are already a windows × edges matrix. Rows of NaN are dropped windows."""
 
     def __init__(self, matrix: ArrayLike, tr: float = 1.0) -> None:
-        self._matrix = np.ascontiguousarray(matrix, np.float32)
-        if self._matrix.ndim != 2:
-            raise InputError(f"A run must be windows × edges, not of shape {self._matrix.shape}.")
+        values = real_array(matrix, "Windows", np.float32)
+        if values.ndim != 2:
+            raise InputError(f"A run must be windows × edges, not of shape {values.shape}. Reshape your data.")
+        if not values.shape[1]:
+            raise InputError(f"A run has 0 feature(s) (shape={values.shape}) while a minimum of 1 is required.")
+        # Squared distances are summed in float32.
+        largest = max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
+        if largest and not _SCALE[0] < largest < _SCALE[1]:
+            raise InputError(
+                f"The windows' largest value is {largest:.3g}, not between {_SCALE[0]:g} and {_SCALE[1]:g}. Rescale"
+                " them."
+            )
+        self._matrix = np.ascontiguousarray(values)
         self.tr = tr
         self.n_windows, self.n_edges = self._matrix.shape
         finite = np.isfinite(self._matrix.sum(axis=1))
@@ -59,9 +72,14 @@ class CentredWindows:
         return (block - self._mean for block in self._run.blocks(windows))
 
 
+def thinning(tr: float, step: float) -> int:
+    """Every so many windows are about ``step`` seconds apart, or less."""
+    return max(int(step / tr + 0.25), 1)
+
+
 def thinned(run: WindowSource, step: float) -> tuple[np.ndarray, float]:
     """Evenly spaced kept windows, at most ``step`` seconds apart, and the seconds that each stands for."""
-    stride = max(int(step / run.tr + 0.25), 1)
+    stride = thinning(run.tr, step)
     windows = run.kept[min(stride, len(run.kept)) // 2 :: stride]
     return windows, run.tr * len(run.kept) / max(len(windows), 1)
 

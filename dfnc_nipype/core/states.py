@@ -59,15 +59,15 @@ def fit_states(
     # The pool and the sample are each as large as the budget allows, so only one is held at a time.
     curve, sample_scores, pool_scores = np.empty(0), None, None
     checks: dict[str, Any] = {}
+    _require(options.n_states or 2, len(weights), "windows", "Add runs")
+    if not options.refine:
+        _require(options.n_states or 2, len(orders), "pooled centroids", "Raise --max-order, lower --batch-size")
     if options.n_states is None or examine:
         search = load_sample() if options.refine else load_pool()
         curve = inertia_curve(search.subset(_MAX_ELBOW_ROWS), options.max_states, _N_ELBOW_STARTS)
         sample_scores, pool_scores = (search.scores, None) if options.refine else (None, search.scores)
         del search
     k = options.n_states or find_elbow(curve).n_states
-    _require(k, len(weights), "windows", "Add runs")
-    if not options.refine:
-        _require(k, len(orders), "pooled centroids", "Raise --max-order, lower --batch-size")
 
     centres = None
     if len(orders) >= k:
@@ -98,10 +98,10 @@ def conventional_states(
     """The baseline: the elbow sweep and k-means over all windows at once, in full dimension."""
     search = Search(points, weights, options.seed, n_threads, scores=points)
     curve = np.empty(0)
+    _require(options.n_states or 2, len(points), "windows", "Add runs")
     if options.n_states is None:
         curve = inertia_curve(search, options.max_states, N_INIT)
     k = options.n_states or find_elbow(curve).n_states
-    _require(k, len(points), "windows", "Add runs")
     centres = search.best(k, N_INIT).centres
     if not examine:
         return States(centres, curve)

@@ -9,7 +9,7 @@ differences are only flipped. People who lack a measure are left out of that mea
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 _BATCH_VALUES = 1_000_000
 
@@ -19,6 +19,7 @@ class Design(NamedTuple):
     nuisance: np.ndarray
     blocks: np.ndarray  # people are exchanged only within these
     paired: bool = False
+    continuous: bool = False  # a score is tested, not levels
 
 
 class RobustModel:
@@ -30,6 +31,7 @@ class RobustModel:
         own_basis = _basis(own, np.linalg.norm(tested, axis=0))
         self._basis = np.hstack([self._nuisance, own_basis])
         self.n_tested, self.residual_dof = tested.shape[1], len(rows) - self._basis.shape[1]
+        self.n_nuisance, self._continuous, self._scatter = self._nuisance.shape[1], design.continuous, own.T @ own
         self._estimator = np.linalg.pinv(own)
         leverage = (self._basis**2).sum(axis=1)
         self.confounded = own_basis.shape[1] < self.n_tested
@@ -45,21 +47,34 @@ class RobustModel:
     def without_nuisance(self, responses: np.ndarray) -> np.ndarray:
         return responses - responses @ self._nuisance @ self._nuisance.T
 
-    def p_values(self, responses: np.ndarray) -> np.ndarray:
-        """From the F approximation."""
+    def share_left_of(self, smaller: "RobustModel") -> float:
+        """The least share of the contrast's variance, in any direction, that the further covariates here leave."""
+        return float(linalg.eigvalsh(self._scatter, smaller._scatter)[0])
+
+    def coefficients(self, responses: np.ndarray) -> np.ndarray:
+        return responses @ self._estimator.T
+
+    def p_values(self, responses: np.ndarray, allowance: np.ndarray | float = 0.0) -> np.ndarray:
+        """From the F approximation. ``allowance`` is added to the coefficients' covariance."""
         effects, covariance, _ = self._fit(responses)
+        covariance = covariance + allowance
         wald = (effects * np.linalg.solve(covariance, effects[..., None])[..., 0]).sum(axis=-1)
         return special.fdtrc(self.n_tested, self.dof, wald / self.n_tested)
 
     def effects(self, responses: np.ndarray) -> dict[str, np.ndarray]:
-        """The effect with its 95% interval, and in residual standard deviations. For many levels, partial η²."""
+        """The effect, with its 95% interval and its size.
+
+        These are a difference and Cohen's d; a slope and the partial correlation; or partial η² and Cohen's f.
+        """
         effects, covariance, residuals = self._fit(responses)
         error = np.maximum((residuals**2).sum(axis=-1), 1e-300)
+        explained = np.maximum((self.without_nuisance(responses) ** 2).sum(axis=-1) - error, 0)
         if self.n_tested == 1:
             effect, margin = effects[..., 0], special.stdtrit(self.dof, 0.975) * np.sqrt(covariance[..., 0, 0])
             size = effect / np.sqrt(error / self.residual_dof)
+            if self._continuous:
+                size = np.sign(effect) * np.sqrt(explained / (explained + error))
             return {"effect": effect, "ci_low": effect - margin, "ci_high": effect + margin, "effect_size": size}
-        explained = np.maximum((self.without_nuisance(responses) ** 2).sum(axis=-1) - error, 0)
         f = explained / self.n_tested / (error / self.residual_dof)
         low, high = (self._eta_squared_bound(f, level) for level in (0.975, 0.025))
         eta = explained / (explained + error)
@@ -80,7 +95,7 @@ class RobustModel:
         pairs = (self._influence[:, None] * self._influence).reshape(self.n_tested**2, -1)
         covariance = (residuals**2 @ pairs.T).reshape(*responses.shape[:-1], self.n_tested, self.n_tested)
         floor = 1e-12 * np.trace(covariance, axis1=-1, axis2=-2)[..., None, None] + 1e-100
-        return responses @ self._estimator.T, covariance + floor * np.eye(self.n_tested), residuals
+        return self.coefficients(responses), covariance + floor * np.eye(self.n_tested), residuals
 
 
 class _Subset(NamedTuple):
@@ -97,7 +112,7 @@ def permutation_test(measures: np.ndarray, design: Design, n_permutations: int, 
     n_measures = measures.shape[1]
     results: list[dict[str, Any]] = [{"n": int(count)} for count in np.isfinite(measures).sum(axis=0)]
     by_block = np.argsort(design.blocks, kind="stable")
-    design = Design(design.tested[by_block], design.nuisance[by_block], design.blocks[by_block], design.paired)
+    design = design._replace(**{name: getattr(design, name)[by_block] for name in ("tested", "nuisance", "blocks")})
     measures = measures[by_block]
 
     subsets = []

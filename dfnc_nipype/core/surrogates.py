@@ -1,15 +1,18 @@
-"""Stationary surrogates of a run, and the statistics by which states are compared with theirs."""
+"""Stationary surrogates of a run, and the statistic by which states are compared with theirs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import scipy
 
-from dfnc_nipype.core.kmeans import squared_distances
-from dfnc_nipype.core.sources import WindowSource, thinned
+from dfnc_nipype.core.batches import Budget
+from dfnc_nipype.core.search import Search
+from dfnc_nipype.core.sources import WindowSource, systematic_sample, thinned
 
+WINDOW_STEPS = 8  # the statistic looks at this many windows, or more, in the length of one
 _SPECTRUM_FLOOR = 0.01
 _LAG_SHARE = 0.25
+_N_STARTS = 10
 
 
 def phase_randomise(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -60,25 +63,25 @@ def _recolour(values: np.ndarray, target: np.ndarray) -> np.ndarray:
     return left @ right @ colouring.T * scale
 
 
-def state_evidence(runs: Iterable[WindowSource], centres: np.ndarray, step: float) -> dict[str, float]:
-    """How much the states account for, in windows ``step`` seconds apart. The first is the primary statistic."""
-    totals, grand_sum = np.zeros(5), np.zeros(centres.shape[1])
-    for run in runs:
-        windows, weight = thinned(run, step)
-        if not len(windows):
-            continue
-        points = run.compute(windows)
-        squares = squared_distances(points, centres)
-        labels = squares.argmin(axis=1)
-        mean = points.mean(axis=0, dtype=np.float64)
-        offset = mean - np.bincount(labels, minlength=len(centres)) @ centres / len(labels)
-        spread, residual = squared_distances(points, mean[None]).sum(), squares.min(axis=1).sum()
-        totals += weight * np.array(
-            [len(labels), spread, residual, len(labels) * offset @ offset, len(labels) * mean @ mean]
-        )
-        grand_sum += weight * len(labels) * mean
-    seconds, spread, residual, offsets, means = totals.tolist()
-    return {
-        "variance_explained": 1 - residual / (spread + means - float(grand_sum @ grand_sum) / seconds),
-        "within_run_variance_explained": 1 - (residual - offsets) / spread if spread else np.nan,
-    }
+def within_run_variance_explained(
+    runs: Iterable[WindowSource], n_states: int, step: float, budget: Budget, seed: int
+) -> float:
+    """How much states explain of the departures from their runs' means, of windows ``step`` seconds apart.
+
+    Surrogates keep each run's static connectivity. Left in, it would decide the states wherever people differ much.
+    """
+    rng, weights = np.random.default_rng(seed), []
+
+    def departures() -> Iterator[np.ndarray]:
+        for run in runs:
+            windows, weight = thinned(run, step)
+            if len(windows):
+                points = run.compute(windows)
+                rows = systematic_sample(np.full(len(windows), weight), budget.sample_step, rng.random())
+                weights.append(np.full(len(rows), max(weight, budget.sample_step)))
+                yield points[rows] - points.mean(axis=0)
+
+    points = np.concatenate(list(departures()))
+    search = Search(points, np.concatenate(weights), seed)
+    total = search.weights @ np.einsum("we,we->w", points, points)
+    return float(1 - search.best(n_states, _N_STARTS).inertia / total) if total else np.nan

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dfnc_nipype.core.edges import fisher_z, upper_triangle
+from dfnc_nipype.core.edges import fisher_z, near_unit, real_array, upper_triangle
 from dfnc_nipype.core.window_kernels import advance_boxes, has_flat_region, standardise, to_fisher_z
 from dfnc_nipype.errors import InputError
 
@@ -20,6 +20,7 @@ MIN_WEIGHT_KEPT = 0.8
 MIN_WIDTH = 3
 
 
+_MAX_SIGMA_VOLUMES = 2000
 _BAND_VOLUMES = 16
 _BLOCK_VALUES = 1 << 24
 
@@ -32,7 +33,7 @@ def sliding_window_connectivity(
     Parameters
     ----------
     signals : array, volumes × regions
-        Used as they are. A row of NaN is a censored volume, and weighs nothing.
+        Used as they are. A row that is NaN or masked is a censored volume, and weighs nothing.
     tr, window, taper_sigma : float
         Seconds. A ``taper_sigma`` of 0 gives a rectangular window.
 
@@ -41,7 +42,8 @@ def sliding_window_connectivity(
     float32 array, (volumes - round(window / tr) + 1) × edges
         A window that keeps under 80% of its weight, or in which a region is constant, is all NaN.
     """
-    run = RunWindows(signals, tr, window, taper_sigma)
+    values = real_array(signals, "Signals", np.float64)
+    run = RunWindows(near_unit(values) if values.ndim == 2 else values, tr, window, taper_sigma)
     if run.kept.size == run.n_windows:
         return run.compute(run.kept)
     result = np.full((run.n_windows, run.n_edges), np.nan, np.float32)
@@ -128,8 +130,9 @@ def window_width(n_volumes: int, tr: float, window: float) -> int:
 
 def usable_windows(observed: np.ndarray, tr: float, window: float, taper_sigma: float) -> np.ndarray:
     """For each window, whether censoring leaves it enough of its weight."""
+    width = window_width(len(observed), tr, window)
     gaussian = _gaussian(taper_sigma / tr)
-    taper = np.convolve(np.ones(window_width(len(observed), tr, window)), gaussian)
+    taper = np.convolve(np.ones(width), gaussian)
     kept, possible = (
         np.correlate(np.pad(volumes, len(gaussian) // 2), taper) for volumes in (observed * 1.0, np.ones(len(observed)))
     )
@@ -150,8 +153,8 @@ def _observed_volumes(values: np.ndarray) -> np.ndarray:
 
 
 def _gaussian(sigma: float) -> np.ndarray:
-    if not 0 <= sigma < np.inf:
-        raise InputError("taper_sigma must be 0 or more seconds.")
+    if not 0 <= sigma <= _MAX_SIGMA_VOLUMES:
+        raise InputError(f"taper_sigma must be 0 or more seconds, and at most {_MAX_SIGMA_VOLUMES:,} volumes.")
     if sigma == 0:
         return np.ones(1)
     radius = np.ceil(3 * sigma)

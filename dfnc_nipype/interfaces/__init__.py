@@ -7,6 +7,7 @@ batch, and the memory that it needs.
 from dfnc_nipype.interfaces.assignment import AssignWindows, WriteResults
 from dfnc_nipype.interfaces.cohort import AssembleCohort
 from dfnc_nipype.interfaces.ingestion import CollectRuns, FindRuns
+from dfnc_nipype.interfaces.output import OpenOutput, Publish
 from dfnc_nipype.interfaces.regions import LearnPersonRegions, LearnRegions, PlanPeople, PlanRegions, SketchVoxels
 from dfnc_nipype.interfaces.report import WriteReport
 from dfnc_nipype.interfaces.signals import ExtractSignals, PlanSignals
@@ -17,5 +18,5 @@ __all__ = [
     "AssembleCohort", "AssignWindows", "CollectRuns", "CompareWithSurrogates", "ExtractSignals", "FindRuns",
     "FitStates", "FitSurrogates", "LearnPersonRegions", "LearnRegions", "PassOverWindows", "PlanPeople",
     "PlanRegions", "PlanSignals", "SettleStates", "SketchVoxels", "SummariseBatches", "TestContrast",
-    "WriteReport", "WriteResults",
+    "OpenOutput", "Publish", "WriteReport", "WriteResults",
 ]  # fmt: skip

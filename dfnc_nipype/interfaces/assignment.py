@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from nipype.interfaces.base import File, TraitedSpec
 
-from dfnc_nipype.core.measures import assign_windows, static_connectivity, window_means
+from dfnc_nipype.core.measures import assign_windows, count_visits, settled_windows, static_connectivity, window_means
+from dfnc_nipype.core.windows import window_width
+from dfnc_nipype.engine.receipts import Receipt, discard_others
 from dfnc_nipype.interfaces.base import Stage
 from dfnc_nipype.interfaces.cohort import runs_key
 from dfnc_nipype.interfaces.states import GatherWithStatesInputSpec, WithStatesInputSpec
@@ -15,11 +17,11 @@ from dfnc_nipype.io import results
 from dfnc_nipype.io.checks import write_checks
 from dfnc_nipype.io.cohort import windows_of
 from dfnc_nipype.io.files import read_json, write_array
-from dfnc_nipype.io.receipts import Receipt, content_digest, discard_others, fingerprint, signature
+from dfnc_nipype.io.identity import content_digest, fingerprint
 from dfnc_nipype.io.signals import read_displacement, read_signals
 from dfnc_nipype.settings import Settings
 
-_PARTS = ("states", "sums", "static")
+_PARTS = ("states", "sums", "settled_sums", "settled_counts", "static")
 
 
 class AssignWindows(Stage):
@@ -30,9 +32,9 @@ class AssignWindows(Stage):
 
     def _work(self, settings: Settings) -> dict[str, Any]:
         job, centres = self._job(), read_json(self.inputs.states_file)["centres"]
-        name = f"assignment/{job['number']}"
         motion = [run.get("motion_digest") for run in job["runs"]]
         key = fingerprint(runs_key(job["runs"], job["columns"], settings), content_digest(centres), motion)
+        name = f"assignment/{key}"
         found = self._cache(name).obtain(
             key, lambda receipt: self._assign(receipt, name, job, np.load(centres), settings)
         )
@@ -41,27 +43,35 @@ class AssignWindows(Stage):
     def _assign(
         self, receipt: Receipt, name: str, job: dict[str, Any], centres: np.ndarray, settings: Settings
     ) -> dict[str, Any]:
-        states, sums, static, scalars = [], [], [], []
-        totals = np.zeros((3, len(centres)))  # seconds; seconds with known motion; their summed motion
+        parts: dict[str, list[np.ndarray]] = {part: [] for part in _PARTS}
+        scalars, n_states = [], len(centres)
+        totals = np.zeros((3, n_states))  # seconds; seconds with known motion; their summed motion
+        visits = np.zeros((2, n_states), int)  # all, and those that are returns
         for run in job["runs"]:
-            signals = read_signals(settings.output_dir, run, job["columns"])
-            found = assign_windows(windows_of(signals, run["tr"], settings), centres)
-            states.append(found.states)
-            sums.append(found.sums.astype(np.float32))
-            static.append(static_connectivity(signals).astype(np.float32))
+            signals = read_signals(run, job["columns"])
+            width = window_width(len(signals), run["tr"], settings.window)
+            found = assign_windows(windows_of(signals, run["tr"], settings), centres, width)
+            parts["states"].append(found.states)
+            parts["sums"].append(found.sums[None].astype(np.float32))
+            parts["settled_sums"].append(found.settled_sums[None].astype(np.float32))
+            settled = found.states[settled_windows(found.states, width)]
+            parts["settled_counts"].append(np.bincount(settled, minlength=n_states)[None])
+            parts["static"].append(static_connectivity(signals)[None].astype(np.float32))
             scalars.append([len(found.states), found.inertia, found.distance_ratio])
+            own_visits = count_visits(found.states, n_states)
+            visits += [own_visits, np.maximum(own_visits - 1, 0)]
             kept = found.states >= 0
             totals[0] += run["tr"] * np.bincount(found.states[kept], minlength=len(centres))
             if run["motion"]:
-                motion = window_means(read_displacement(settings.output_dir, run), len(signals) - len(kept) + 1)
+                motion = window_means(read_displacement(run), width)
                 kept &= np.isfinite(motion)
                 totals[1:] += [
                     run["tr"] * np.bincount(found.states[kept], weights, len(centres))
                     for weights in (None, motion[kept])
                 ]
-        for part, values in zip(_PARTS, (np.concatenate(states), np.array(sums), np.array(static)), strict=True):
-            write_array(receipt.claim(f"{name}/{part}.npy"), values)
-        return {"scalars": scalars, "totals": totals.tolist()}
+        for part in _PARTS:
+            write_array(receipt.claim(f"{name}/{part}.npy"), np.concatenate(parts.pop(part)))
+        return {"scalars": scalars, "totals": totals.tolist(), "visits": visits.tolist()}
 
 
 class _WriteResultsOutputSpec(TraitedSpec):
@@ -86,7 +96,6 @@ class WriteResults(Stage):
         centres = np.load(fit.pop("centres"))[order]
 
         def write(receipt: Receipt) -> bool:
-            Receipt(settings.output_dir, "report").discard()  # lest it stand beside other numbers than its own
             results.write_cohort(receipt, cohort)
             results.write_measures(
                 receipt, self._runs(cohort, batches, order), cohort["runs"], centres.shape, settings.window
@@ -95,33 +104,34 @@ class WriteResults(Stage):
             return True
 
         def check(receipt: Receipt) -> bool:
-            by_state = {
-                f"split_half_{name}": np.array(r)[order] for name, r in fit["checks"].get("split_half", {}).items()
-            }
+            n_visits, n_returns = np.sum([batch["visits"] for batch in batches], axis=0)
+            by_state = {"n_visits": n_visits, "n_returns": n_returns}
+            by_state |= {f"split_half_{name}": np.array(r) for name, r in fit["checks"].get("split_half", {}).items()}
             if motion_seconds.any():
-                by_state["mean_fd"] = (motion / np.where(motion_seconds > 0, motion_seconds, np.nan))[order]
-            write_checks(receipt, settings, by_state)
+                by_state["mean_fd"] = motion / np.where(motion_seconds > 0, motion_seconds, np.nan)
+            write_checks(receipt, settings, group, {name: values[order] for name, values in by_state.items()})
             return True
 
-        key = fingerprint(content_digest(self.inputs.job_file), fit, [batch["key"] for batch in batches])
-        Receipt(settings.output_dir, "results").obtain(key, write)
-        key = fingerprint(key, settings.blocks, signature(settings.participants_file))
-        Receipt(settings.output_dir, "checks").obtain(key, check)
-        group = os.path.join(settings.output_dir, "group")
+        key = fingerprint(cohort["cohort_key"], fit, [batch["key"] for batch in batches])
+        pieces = [self._output().obtain("results", key, write)]
+        group = os.path.join(pieces[0].root, "group")
+        table = settings.participants_file
+        people = content_digest(table) if table and os.path.isfile(table) else None
+        key = fingerprint(key, settings.blocks, settings.contrast, people)
+        pieces.append(self._output().obtain("checks", key, check))
         files = {
             "centroids_file": os.path.join(group, "centroids.npy"),
             "metrics_file": os.path.join(group, "metrics.tsv"),
         }
-        return files | self._result(
-            {"key": key, "prefixes": [run["prefix"] for run in cohort["runs"]], "mem_gb": cohort["mem_gb"]}
-        )
+        job = {"key": key, "pieces": pieces, "prefixes": [run["prefix"] for run in cohort["runs"]]}
+        return files | self._result(job | {name: cohort[name] for name in ("mem_gb", "regions_file", "turn")})
 
     def _runs(
         self, cohort: dict[str, Any], batches: list[dict[str, Any]], order: np.ndarray
     ) -> Iterator[results.RunResult]:
         runs, numbers = iter(cohort["runs"]), np.append(np.argsort(order), -1)
         for batch in batches:
-            states, sums, static = (
+            states, sums, settled_sums, settled_counts, static = (
                 np.load(os.path.join(self._cache("").root, batch["name"], f"{part}.npy")) for part in _PARTS
             )
             first = 0
@@ -130,6 +140,8 @@ class WriteResults(Stage):
                     next(runs),
                     numbers[states[first : first + n_windows]],
                     sums[row, order],
+                    settled_sums[row, order],
+                    settled_counts[row, order],
                     static[row],
                     inertia,
                     ratio,

@@ -10,10 +10,13 @@ from nipype.interfaces.base import BaseInterfaceInputSpec, File, SimpleInterface
 from nipype.utils.ram_estimator import RamEstimator
 from threadpoolctl import threadpool_limits
 
+from dfnc_nipype.engine.locks import Locks
+from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.engine.staging import Output
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.derivatives import work_folder
 from dfnc_nipype.io.files import read_json, write_json
-from dfnc_nipype.io.receipts import Receipt
+from dfnc_nipype.io.runs import Run
 from dfnc_nipype.settings import Settings
 
 Item = TypeVar("Item")
@@ -28,6 +31,14 @@ class StageInputSpec(BaseInterfaceInputSpec):
 
 class JobInputSpec(StageInputSpec):
     job_file = File(exists=True, mandatory=True)
+
+
+class StudyInputSpec(StageInputSpec):
+    study_file = File(exists=True, mandatory=True)
+
+
+class StudyOutputSpec(TraitedSpec):
+    study_file = File(exists=True)
 
 
 class GatherInputSpec(JobInputSpec):
@@ -53,23 +64,45 @@ class Stage(SimpleInterface):
     input_spec: Any = JobInputSpec
     output_spec: Any = ResultOutputSpec
     activity = ""  # for the progress bar
+    _content: dict[str, Any] | None
 
     def _run_interface(self, runtime: Any) -> Any:
-        self._folder = runtime.cwd
+        self._folder, self._content = runtime.cwd, None
         # Once glibc has freed one large block, it reuses memory for smaller arrays instead of mapping it anew.
         np.empty(30 << 20, np.uint8)
         if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
             import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before its threads can be limited)
         # Parallel work is split by task, never within BLAS, so that results do not depend on the threads.
-        with threadpool_limits(1):
-            self._results.update(self._work(self.inputs.settings))
+        try:
+            with threadpool_limits(1):
+                self._results.update(self._work(self.inputs.settings))
+        except BaseException:
+            if self._content and (locks := self._locks()):  # the graph will not reach the node that releases them
+                locks.release()
+            raise
+        finally:
+            self._content = None
         return runtime
 
     def _work(self, settings: Settings) -> dict[str, Any]:
         raise NotImplementedError
 
     def _job(self) -> dict[str, Any]:
-        return read_json(self.inputs.job_file)
+        """The job; or for a stage that starts from the study, that."""
+        if self._content is None:
+            self._content = read_json(getattr(self.inputs, "job_file", None) or self.inputs.study_file)
+        return self._content
+
+    def _turn(self) -> dict[str, Any]:
+        """What ``OpenOutput`` settled, which every job hands on. Without that node, results are published at once."""
+        return {"turn": self._job().get("turn", {})}
+
+    def _output(self) -> Output:
+        return Output(self.inputs.settings.output_dir, self._turn()["turn"].get("deferred", False))
+
+    def _locks(self) -> Locks | None:
+        owner = self._turn()["turn"].get("owner")
+        return Locks(self.inputs.settings.output_dir, owner) if owner else None
 
     def _gathered(self) -> list[Any]:
         return [read_json(path) for path in self.inputs.result_files or []]
@@ -108,6 +141,11 @@ def memory_for(n_bytes: float, what: str, remedy: str, settings: Settings) -> fl
             f" {remedy}"
         )
     return round(needed, 2)
+
+
+def warp_bytes(runs: Sequence[Run]) -> float:
+    """What applying fMRIPrep's warps takes. They are at 1 mm, whatever the runs' resolution."""
+    return 1.5e9 if any(run.to_template for run in runs) else 0.0
 
 
 def split_work(items: Sequence[Item], seconds: Sequence[float], at_least: float = 2) -> list[list[Item]]:

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import pandas as pd
 from nipype.interfaces.base import File, TraitedSpec, traits
 
 from dfnc_nipype.core.batches import Budget, Clustering, plan_budget
+from dfnc_nipype.core.sources import thinning
 from dfnc_nipype.interfaces.base import GatherInputSpec, Stage, memory_for, split_work
 from dfnc_nipype.io.cohort import Record, assemble_cohort, batches_of
-from dfnc_nipype.io.receipts import discard_others, fingerprint, receipt_names
-from dfnc_nipype.io.regions import STUDY_RECEIPT
+from dfnc_nipype.io.design import plan_test
+from dfnc_nipype.io.identity import fingerprint
 from dfnc_nipype.settings import WINDOWS, Settings
 
 _VALUES_PER_SECOND = 3e8  # windows × edges, roughly
@@ -36,7 +38,8 @@ class AssembleCohort(Stage):
         plan = self._job()
         records = [record for result in self._gathered() for record in result]
         cohort = assemble_cohort(records, plan["space"], plan["layout"], plan["regions_file"], settings)
-        _remove_leftovers(records, plan["regions_file"], settings)
+        if settings.contrast:  # again, now that more runs may be left out
+            plan_test(settings, pd.DataFrame([run["columns"] for run in cohort["runs"]]))
 
         runs, columns = cohort["runs"], cohort["columns"]
         n_edges = len(columns) * (len(columns) - 1) // 2
@@ -50,9 +53,18 @@ class AssembleCohort(Stage):
             "n_windows": _n_windows(runs),
             "key": runs_key(runs, columns, settings),
         }
-        cohort_file = self._save(
-            "cohort", cohort | shared | {"mem_gb": round(0.8 + 4e-5 * len(runs) + 2.5e-7 * n_edges, 2)}
-        )
+        shared |= self._turn()
+        cohort["fit"] = _describe_fit(runs, budget, clustering(settings).step)
+        # Results do not depend on where the runs and their signals lie.
+        placeless = [run | {"source": None, "root": None} for run in runs]
+        cohort["cohort_key"] = fingerprint(cohort | {"runs": placeless})
+        cohort |= {
+            "regions_file": plan["regions_file"],
+            "mem_gb": round(
+                0.8 + 4e-5 * len(runs) + 1.5e-7 * n_edges * (2 + (settings.n_states or settings.max_states)), 2
+            ),
+        }
+        cohort_file = self._save("cohort", cohort | shared)
         shared["cohort_file"] = cohort_file
 
         def cost(some: list[Record]) -> float:
@@ -62,7 +74,7 @@ class AssembleCohort(Stage):
         run_jobs = split_work(
             runs,
             [cost([run]) for run in runs],
-            4 * n_edges * len(runs) * (settings.n_states or settings.max_states) / _MAX_JOB_OUTPUT,
+            8 * n_edges * len(runs) * (settings.n_states or settings.max_states) / _MAX_JOB_OUTPUT,
         )
         surrogates = split_work(range(settings.null + 1), [0.1 + cost(runs)] * (settings.null + 1))
         memory = sizes.memory(len(step_one), len(run_jobs))
@@ -119,7 +131,7 @@ class _Sizes:
         settings, fewer = self._settings, "Use fewer regions, or allow more."
         n_states = settings.n_states or settings.max_states
         on_runs = memory_for(
-            self._blocks + 2 * self._row * n_states * self._n_runs / n_run_jobs, "Computing windows", fewer, settings
+            self._blocks + 4 * self._row * n_states * self._n_runs / n_run_jobs, "Computing windows", fewer, settings
         )
         if settings.model:
             return dict.fromkeys(("step 1", "fit", "runs", "null"), on_runs)
@@ -149,13 +161,16 @@ class _Sizes:
         }
 
 
+def _describe_fit(runs: list[Record], budget: Budget, step: float) -> dict[str, Any]:
+    """How a refined fit cuts the cohort down, for the methods text."""
+    return {
+        "is_sampled": not budget.exhaustive,
+        "n_sampled": min(_n_windows(runs), budget.max_rows),
+        "is_thinned": not budget.exhaustive and any(thinning(run["tr"], step) > 1 for run in runs),
+        "step": max(thinning(run["tr"], step) * run["tr"] for run in runs),
+        "batch_stride": budget.batch_stride,
+    }
+
+
 def _n_windows(runs: list[Record]) -> int:
     return sum(run["n_windows"] for run in runs)
-
-
-def _remove_leftovers(records: list[Record], regions_file: str | None, settings: Settings) -> None:
-    """Remove regions and signals that are no longer the study's. People left out by --participant-label keep theirs."""
-    root, asked = settings.output_dir, {f"signals/sub-{label}" for label in settings.participant_label}
-    others = [name for name in receipt_names(root, "signals") if asked and name.split("_")[0] not in asked]
-    discard_others(root, "signals", others + [f"signals/{record['name']}" for record in records])
-    discard_others(root, "regions", [STUDY_RECEIPT] if regions_file else [])

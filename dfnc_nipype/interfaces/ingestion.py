@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
+from nipype.interfaces.base import File, InputMultiObject, traits
 
-from dfnc_nipype.interfaces.base import Stage, StageInputSpec
+from dfnc_nipype.engine.staging import holds_results
+from dfnc_nipype.interfaces.base import Stage, StageInputSpec, StudyOutputSpec
 from dfnc_nipype.io.derivatives import describe_dataset
 from dfnc_nipype.io.runs import Study
 from dfnc_nipype.io.study import assemble_study, find_study
@@ -13,21 +14,18 @@ from dfnc_nipype.settings import Settings
 RUN_FIELDS = ("bold_files", "mask_files", "confounds_files", "source_files", "repetition_times", "skip_vols")
 
 
-class _StudyOutputSpec(TraitedSpec):
-    study_file = File(exists=True)
-
-
 class FindRuns(Stage):
     """Find fMRIPrep's runs, or ready signals, under ``settings.input_dir``."""
 
     input_spec: Any = StageInputSpec
-    output_spec = _StudyOutputSpec
+    output_spec = StudyOutputSpec
     activity = "Finding runs"
     _always_run = True
 
     def _work(self, settings: Settings) -> dict[str, Any]:
         study = self._study(settings)
-        describe_dataset(settings.output_dir)
+        if not holds_results(settings.output_dir):
+            describe_dataset(settings.output_dir)
         return {"study_file": self._save("study", study.to_json())}
 
     def _study(self, settings: Settings) -> Study:

@@ -7,27 +7,35 @@ from typing import Any
 import numpy as np
 from nipype.interfaces.base import File, TraitedSpec
 
+from dfnc_nipype.engine.earlier_regions import STUDY_REGIONS
+from dfnc_nipype.engine.receipts import Receipt, changed_meanwhile, discard_others
+from dfnc_nipype.engine.staging import Piece
+from dfnc_nipype.engine.stamps import Inputs
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.interfaces.base import GatherInputSpec, PlanOutputSpec, Stage, StageInputSpec, memory_for, split_work
+from dfnc_nipype.interfaces.base import (
+    GatherInputSpec,
+    PlanOutputSpec,
+    Stage,
+    StudyInputSpec,
+    memory_for,
+    split_work,
+    warp_bytes,
+)
 from dfnc_nipype.io import regions as stored
 from dfnc_nipype.io.atlases import Atlas, load_atlas
-from dfnc_nipype.io.files import read_json, write_array
+from dfnc_nipype.io.files import write_array
+from dfnc_nipype.io.identity import fingerprint, signature
 from dfnc_nipype.io.images import label_image, read_maps, write_image
 from dfnc_nipype.io.learning import learn_regions, make_regions
-from dfnc_nipype.io.receipts import Receipt, discard_others, fingerprint
 from dfnc_nipype.io.runs import Run, Study, sample_order
-from dfnc_nipype.io.scaffold import Scaffold, build_scaffold, study_sample
+from dfnc_nipype.io.scaffold import Scaffold, build_scaffold
 from dfnc_nipype.io.sketches import SKETCH_LENGTH, sketch_run
 from dfnc_nipype.io.study import nothing_usable
 from dfnc_nipype.settings import Settings
 
 
-class StudyInputSpec(StageInputSpec):
-    study_file = File(exists=True, mandatory=True)
-
-
 class _RegionsOutputSpec(TraitedSpec):
-    regions_file = File(exists=True, desc="the label image in OUTPUT, with its tables beside it")
+    regions_file = File(exists=True, desc="the label image, with its tables beside it")
 
 
 class PlanRegions(Stage):
@@ -38,17 +46,28 @@ class PlanRegions(Stage):
     activity = "Placing the atlas"
 
     def _work(self, settings: Settings) -> dict[str, Any]:
-        study = Study.from_json(read_json(self.inputs.study_file))
-        sample = study_sample(study, settings)
-        plan: dict[str, Any] = {"space": study.space, "key": stored.regions_key(sample, study.space, settings)}
-        jobs: list[dict[str, Any]] = [{"runs": []}]
-        if not (settings.model or Receipt(settings.output_dir, stored.STUDY_RECEIPT).result(plan["key"])):
+        study = Study.from_json(self._job())
+        sample = stored.settle_sample(study, settings, STUDY_REGIONS)
+        key, inputs = stored.regions_key(sample, study.space, settings)
+        plan: dict[str, Any] = self._turn() | {"space": study.space, "key": key, "inputs": vars(inputs)}
+        plan |= {"sample": [run.name for run in sample], "state": _state(key, inputs)}
+        jobs: list[dict[str, Any]] = [self._turn() | {"runs": []}]
+        found = self._output().find(STUDY_REGIONS, key, inputs)
+        if not found and (locks := self._locks()):  # of jobs that start at once, the first learns them
+            locks.acquire("regions")
+            found = self._output().find(STUDY_REGIONS, key, inputs)
+        if not (settings.model or found):
             atlas = load_atlas(settings.atlas, study.space, settings.atlas_labels)
             scaffold = build_scaffold(sample, atlas, settings)
-            plan |= {"atlas": _describe(atlas, sample), "scaffold": self._store(scaffold, plan["key"])}
+            plan |= {"atlas": _describe(atlas, sample), "scaffold": self._store(scaffold, plan["state"])}
             if settings.regions == "hdbscan":
                 n_voxels, length = len(scaffold.voxels), SKETCH_LENGTH // len(sample)
-                memory = memory_for(12 * n_voxels * length + 2e8, "Learning regions", "Use --regions atlas.", settings)
+                memory = memory_for(
+                    max(12 * n_voxels * length + 2e8, warp_bytes(sample)),
+                    "Learning regions",
+                    "Use --regions atlas.",
+                    settings,
+                )
                 # All sketches in float16, and for each thread one of the largest labels, three times in float32.
                 sizes = np.unique_counts(scaffold.labels[scaffold.labels > 0]).counts
                 at_once = np.sort(sizes)[-settings.job_threads :].sum()
@@ -65,15 +84,14 @@ class PlanRegions(Stage):
     def _store(self, scaffold: Scaffold, key: str) -> dict[str, Any]:
         def write(receipt: Receipt) -> dict[str, Any]:
             image = label_image(scaffold.grid, np.zeros(scaffold.grid.size), [])
+            extension = ".nii.gz" if scaffold.grid.is_volume else ".dlabel.nii"
             return {
-                "grid": write_image(
-                    receipt.claim("scaffold/grid" + (".nii.gz" if scaffold.grid.is_volume else ".dlabel.nii")), image
-                ),
-                "labels": write_array(receipt.claim("scaffold/labels.npy"), scaffold.labels),
+                "grid": write_image(receipt.claim(f"scaffold/{key}{extension}"), image),
+                "labels": write_array(receipt.claim(f"scaffold/{key}.npy"), scaffold.labels),
                 "table": scaffold.table,
             }
 
-        return self._cache("scaffold/study").obtain(fingerprint(key, self._cache("").root), write)
+        return self._cache(f"scaffold/{key}").obtain(fingerprint(key, self._cache("").root), write)
 
 
 class SketchVoxels(Stage):
@@ -96,8 +114,8 @@ class SketchVoxels(Stage):
             write_array(receipt.claim(name), sketch_run(run, scaffold.grid, scaffold.voxels, job["length"], settings))
             return True
 
-        name, receipt = f"sketches/{run.name}.npy", self._cache(f"sketches/{run.name}")
-        receipt.obtain(job["key"], write)
+        name, receipt = f"sketches/{job['state']}/{run.name}.npy", self._cache(f"sketches/{job['state']}-{run.name}")
+        receipt.obtain(job["state"], write)
         return os.path.join(receipt.root, name)
 
 
@@ -109,14 +127,22 @@ class LearnRegions(Stage):
     activity = "Learning regions"
 
     def _work(self, settings: Settings) -> dict[str, Any]:
-        plan = self._job()
-        receipt = Receipt(settings.output_dir, stored.STUDY_RECEIPT)
-        image = receipt.obtain(plan["key"], lambda receipt: self._write(receipt, plan, settings))
-        for kind in ("sketches", "scaffold"):
-            discard_others(self._cache("").root, kind, [])
-        return {"regions_file": os.path.join(settings.output_dir, image)}
+        plan, inputs = self._job(), Inputs(**self._job()["inputs"])
 
-    def _write(self, receipt: Receipt, plan: dict[str, Any], settings: Settings) -> str:
+        def write(receipt: Receipt) -> dict[str, Any]:
+            if _state(plan["key"], inputs) != plan["state"] or not (settings.model or "scaffold" in plan):
+                raise changed_meanwhile(settings.input_dir or "A run")
+            image, description = self._write(receipt, plan, settings)
+            for kind in ("sketches", "scaffold"):
+                discard_others(self._cache("").root, kind, [])
+            return {"image": image, "sample": plan["sample"], "description": description}
+
+        piece = self._output().obtain(STUDY_REGIONS, plan["key"], write, inputs)
+        if locks := self._locks():
+            locks.release("regions")
+        return {"regions_file": os.path.join(piece.root, piece.result["image"])}
+
+    def _write(self, receipt: Receipt, plan: dict[str, Any], settings: Settings) -> tuple[str, dict[str, str]]:
         if settings.model:
             return stored.adopt_regions(receipt, settings.model, plan["space"])
         results = self._gathered()
@@ -125,9 +151,9 @@ class LearnRegions(Stage):
             raise nothing_usable([problem for result in results for problem in result["problems"]])
         sketches = [np.load(path, mmap_mode="r") for path in paths.values()]
         regions = make_regions(_load_scaffold(plan["scaffold"]), sketches, settings, self.inputs.num_threads)
-        return stored.write_regions(
-            receipt, regions, plan["atlas"] | ({"sample": sorted(paths)} if paths else {}), plan["space"]
-        )
+        atlas = plan["atlas"] | ({"sample": sorted(paths)} if paths else {})
+        image = stored.write_regions(receipt, regions, atlas, plan["space"])
+        return image, {"Name": atlas["name"], "License": atlas["licence"]}
 
 
 class PlanPeople(Stage):
@@ -138,12 +164,12 @@ class PlanPeople(Stage):
     activity = "Batching people"
 
     def _work(self, settings: Settings) -> dict[str, Any]:
-        study = Study.from_json(read_json(self.inputs.study_file))
+        study = Study.from_json(self._job())
         people = [[vars(run) for run in runs] for _, runs in groupby(study.runs, key=lambda run: run.participant)]
         batches = split_work(people, [1] * len(people))
         return {
             "job_files": self._save_jobs(
-                "people", [{"runs": sum(batch, []), "space": study.space} for batch in batches]
+                "people", [self._turn() | {"runs": sum(batch, []), "space": study.space} for batch in batches]
             )
         }
 
@@ -157,24 +183,29 @@ class LearnPersonRegions(Stage):
         job, found = self._job(), []
         atlas = load_atlas(settings.atlas, job["space"], settings.atlas_labels)
         for person, runs in groupby((Run(**run) for run in job["runs"]), key=lambda run: run.participant):
-            receipt, own = Receipt(settings.output_dir, f"regions/sub-{person}"), list(runs)
+            own = list(runs)
             try:
-                image = self._learn(
-                    receipt, Study(own, sample_order(own, settings.random_seed), job["space"]), atlas, settings
-                )
-                found.append({"name": f"sub-{person}", "image": os.path.join(settings.output_dir, image)})
+                piece = self._learn(Study(own, sample_order(own, settings.random_seed), job["space"]), atlas, settings)
+                found.append({"name": f"sub-{person}", "image": os.path.join(piece.root, piece.result["image"])})
             except InputError as error:
-                receipt.discard()
                 found.append({"name": f"sub-{person}", "problem": str(error)})
         return self._result(found)
 
-    def _learn(self, receipt: Receipt, study: Study, atlas: Atlas, settings: Settings) -> str:
-        def write(receipt: Receipt) -> str:
+    def _learn(self, study: Study, atlas: Atlas, settings: Settings) -> Piece:
+        def write(receipt: Receipt) -> dict[str, Any]:
             regions = learn_regions(sample, atlas, settings)
-            return stored.write_regions(receipt, regions, _describe(atlas, sample), study.space, sample[0].participant)
+            image = stored.write_regions(receipt, regions, _describe(atlas, sample), study.space, person)
+            return {"image": image, "sample": [run.name for run in sample]}
 
-        sample = study_sample(study, settings)
-        return receipt.obtain(stored.regions_key(sample, study.space, settings), write)
+        person = study.runs[0].participant
+        sample = stored.settle_sample(study, settings, f"regions/sub-{person}")
+        key, inputs = stored.regions_key(sample, study.space, settings)
+        return self._output().obtain(f"regions/sub-{person}", key, write, inputs)
+
+
+def _state(key: str, inputs: Inputs) -> str:
+    """The key of intermediate results, which any touch of an input makes stale."""
+    return fingerprint(key, inputs.facts, [signature(path) for path in inputs.files.values()])
 
 
 def _describe(atlas: Atlas, sample: list[Run]) -> dict[str, Any]:

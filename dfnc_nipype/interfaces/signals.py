@@ -7,12 +7,11 @@ from typing import Any
 from nipype.interfaces.base import File, traits
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.interfaces.base import PlanOutputSpec, Stage, memory_for, split_work
-from dfnc_nipype.interfaces.regions import StudyInputSpec
-from dfnc_nipype.io.files import read_json
+from dfnc_nipype.interfaces.base import PlanOutputSpec, Stage, StudyInputSpec, memory_for, split_work, warp_bytes
+from dfnc_nipype.io.identity import signature
 from dfnc_nipype.io.images import Series
+from dfnc_nipype.io.matrices import MAX_BYTES, MAX_VALUES
 from dfnc_nipype.io.nodes import match_nodes
-from dfnc_nipype.io.receipts import signature
 from dfnc_nipype.io.runs import Run, Study
 from dfnc_nipype.io.signals import SignalWriter
 from dfnc_nipype.io.templates import load_template
@@ -32,13 +31,14 @@ class PlanSignals(Stage):
     activity = "Batching runs"
 
     def _work(self, settings: Settings) -> dict[str, Any]:
-        study = Study.from_json(read_json(self.inputs.study_file))
+        study = Study.from_json(self._job())
         if settings.nodes and study.layout.get("names"):
             match_nodes(settings.nodes, study.layout["names"], study.layout["named"])
         own = {person["name"].removeprefix("sub-"): person for result in self._gathered() for person in result}
         for run in study.runs:
             run.problem = run.problem or own.get(run.participant, {}).get("problem")
         shared = {"space": study.space, "layout": study.layout, "regions_file": self.inputs.regions_file or None}
+        shared |= self._turn()
         rate = 1e8 if settings.timeseries else 2e8 if settings.uses_atlas else 1e7  # bytes a second
         seconds = [0.002 + (signature(run.source) or [0])[0] / rate for run in study.runs]
         memory = self._memory(study, settings)
@@ -58,11 +58,13 @@ class PlanSignals(Stage):
 
     def _memory(self, study: Study, settings: Settings) -> float:
         if settings.timeseries:
-            return memory_for(0, "Cleaning", "Allow more.", settings)
-        n_bytes = 1.5e9 * any(run.from_template for run in study.runs)  # fMRIPrep's warps are at 1 mm
+            # Text takes this many times its size as cells, and float16 as the filter's copies in float64.
+            largest = min(max((signature(run.source) or [0])[0] for run in study.runs), MAX_BYTES)
+            return memory_for(min(40 * largest, 100 * MAX_VALUES), "Cleaning", "Allow more.", settings)
         if settings.uses_atlas:
-            return memory_for(n_bytes + 1e8, "Extraction", "Allow more.", settings)
+            return memory_for(warp_bytes(study.runs) + 1e8, "Extraction", "Allow more.", settings)
         template = load_template(str(settings.template), study.space, settings.atlas_labels)[1]
+        n_bytes = 0.0
         for run in sorted(study.runs, key=lambda run: signature(run.source) or [0])[-3:]:
             with suppress(InputError):
                 series = Series(run.source)
@@ -70,7 +72,9 @@ class PlanSignals(Stage):
                     series.n_volumes + 3 * len(template)
                 ) + 12 * series.grid.size * len(template)
                 n_bytes = max(n_bytes, own + 32 * series.n_volumes**2)
-        return memory_for(n_bytes + template.nbytes, "ICA", "Use runs of a coarser resolution.", settings)
+        return memory_for(
+            n_bytes + warp_bytes(study.runs) + template.nbytes, "ICA", "Use runs of a coarser resolution.", settings
+        )
 
 
 class ExtractSignals(Stage):
@@ -80,7 +84,16 @@ class ExtractSignals(Stage):
 
     def _work(self, settings: Settings) -> dict[str, Any]:
         job, records = self._job(), []
-        writer = lru_cache(maxsize=1)(lambda regions: SignalWriter(settings, job["space"], job["layout"], regions))
+        writer = lru_cache(maxsize=1)(
+            lambda regions: SignalWriter(self._output(), settings, job["space"], job["layout"], regions)
+        )
         for run in (Run(**run) for run in job["runs"]):
-            records.append(writer(job["regions_file"] or job["own_regions"][run.participant]).obtain(run))
+            record = {"name": run.name, "prefix": run.prefix, "columns": run.columns, "source": run.source}
+            try:
+                if run.problem:
+                    raise InputError(run.problem)
+                record |= writer(job["regions_file"] or job["own_regions"][run.participant]).obtain(run)
+            except InputError as error:
+                record["problem"] = str(error)
+            records.append(record)
         return self._result(records)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from nipype.interfaces.base import File
 from dfnc_nipype.core import states as core
 from dfnc_nipype.core.batches import Budget, join_summaries, summarise_batch
 from dfnc_nipype.core.kmeans import cluster_means
+from dfnc_nipype.engine.receipts import Receipt, discard_others
 from dfnc_nipype.interfaces.base import GatherInputSpec, JobInputSpec, Stage
 from dfnc_nipype.interfaces.cohort import clustering, runs_key
 from dfnc_nipype.io.cohort import load_windows
 from dfnc_nipype.io.files import read_json, write_array
+from dfnc_nipype.io.identity import content_digest, fingerprint
 from dfnc_nipype.io.model import read_centroids
-from dfnc_nipype.io.receipts import Receipt, content_digest, discard_others, fingerprint
 from dfnc_nipype.settings import STATES, Settings
 
 
@@ -34,7 +36,10 @@ class SummariseBatches(Stage):
 
     def _work(self, settings: Settings) -> dict[str, Any]:
         job, options = self._job(), clustering(settings)
-        name, budget = f"step1/{job['number']}", Budget(*job["budget"])
+        budget = Budget(*job["budget"])
+        batches = [(number, runs_key(runs, job["columns"], settings)) for number, runs in job["batches"]]
+        key = fingerprint(batches, budget, options.max_order, options.refine, options.seed)
+        name = f"step1/{key}"
 
         def write(receipt: Receipt) -> bool:
             summary = join_summaries(
@@ -45,8 +50,7 @@ class SummariseBatches(Stage):
                 write_array(receipt.claim(f"{name}/{field}.npy"), values)
             return True
 
-        batches = [(number, runs_key(runs, job["columns"], settings)) for number, runs in job["batches"]]
-        self._cache(name).obtain(fingerprint(batches, budget, options.max_order, options.refine, options.seed), write)
+        self._cache(name).obtain(key, write)
         return self._result(name)
 
 
@@ -57,17 +61,19 @@ class FitStates(Stage):
     activity = "Step 2: finding states"
 
     def _work(self, settings: Settings) -> dict[str, Any]:
-        job, receipt = self._job(), self._cache("states/fit")
+        job, model = self._job(), settings.model and fingerprint(read_centroids(settings.model).tolist())
+        key = fingerprint(job["key"], settings.values(STATES), model)
+        receipt = self._cache(f"states/{key}")
         discard_others(receipt.root, "step1", self._gathered())
+        discard_others(receipt.root, "states", [receipt.name])
 
         def write(receipt: Receipt) -> dict[str, Any]:
             states = self._fit(job, receipt.root, settings)
-            write_array(receipt.claim("states/fit.npy"), states.centres)
+            write_array(receipt.claim(f"{receipt.name}.npy"), states.centres)
             return {"inertia_curve": states.inertia_curve.tolist(), "checks": states.checks}
 
-        model = settings.model and fingerprint(read_centroids(settings.model).tolist())
-        fit = receipt.obtain(fingerprint(job["key"], settings.values(STATES), model), write)
-        return self._result(fit | {"centres": os.path.join(receipt.root, "states/fit.npy")})
+        fit = receipt.obtain(key, write)
+        return self._result(fit | {"centres": os.path.join(receipt.root, f"{receipt.name}.npy")})
 
     def _fit(self, job: dict[str, Any], work: str, settings: Settings) -> core.States:
         options, n_threads = clustering(settings), self.inputs.num_threads
@@ -94,7 +100,8 @@ class PassOverWindows(Stage):
         job, options, centres = self._job(), clustering(settings), read_json(self.inputs.states_file)["centres"]
         if not core.needs_last_pass(options, Budget(*job["budget"])):
             return self._result(None)
-        name = f"pass/{job['number']}"
+        key = fingerprint(runs_key(job["runs"], job["columns"], settings), content_digest(centres))
+        name = f"pass/{key}"
 
         def write(receipt: Receipt) -> list[float]:
             runs = (run for _, run in load_windows(job["runs"], job["columns"], settings))
@@ -102,9 +109,7 @@ class PassOverWindows(Stage):
             write_array(receipt.claim(f"{name}.npy"), sums)
             return sizes.tolist()
 
-        sizes = self._cache(name).obtain(
-            fingerprint(runs_key(job["runs"], job["columns"], settings), content_digest(centres)), write
-        )
+        sizes = self._cache(name).obtain(key, write)
         return self._result({"name": name, "sizes": sizes})
 
 
@@ -119,11 +124,17 @@ class SettleStates(Stage):
         shares = list(filter(None, self._gathered()))
         work = self._cache("").root
         discard_others(work, "pass", [share["name"] for share in shares])
+        key = fingerprint([share["name"] for share in shares])
+        receipt = self._cache(f"refined/{key}")
+        discard_others(work, "refined", [receipt.name])
+
+        def write(receipt: Receipt) -> bool:
+            sums = reduce(np.add, (np.load(os.path.join(work, f"{share['name']}.npy")) for share in shares))
+            sizes = np.sum([share["sizes"] for share in shares], axis=0)
+            write_array(receipt.claim(f"{receipt.name}.npy"), cluster_means(sums, sizes, np.load(fit["centres"])))
+            return True
+
         if shares:
-            centres = np.load(fit["centres"])
-            sums = sum(
-                (np.load(os.path.join(work, f"{share['name']}.npy")) for share in shares), np.zeros(centres.shape)
-            )
-            centres = cluster_means(sums, np.sum([share["sizes"] for share in shares], axis=0), centres)
-            fit["centres"] = write_array(os.path.join(work, "states", "refined.npy"), centres)
+            receipt.obtain(key, write)
+            fit["centres"] = os.path.join(work, f"{receipt.name}.npy")
         return self._result(fit)

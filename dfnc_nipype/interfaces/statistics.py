@@ -1,21 +1,23 @@
 """Group statistics, and the test against stationary surrogates."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from dfnc_nipype.core import states as core
-from dfnc_nipype.core.batches import Budget, Clustering
-from dfnc_nipype.core.surrogates import state_evidence
+from dfnc_nipype.core.batches import Budget
+from dfnc_nipype.core.surrogates import WINDOW_STEPS, within_run_variance_explained
+from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.interfaces.base import GatherInputSpec, Stage
-from dfnc_nipype.interfaces.cohort import clustering
-from dfnc_nipype.io.cohort import batches_of, load_windows
+from dfnc_nipype.io.cohort import load_windows
 from dfnc_nipype.io.files import read_json
+from dfnc_nipype.io.identity import fingerprint
 from dfnc_nipype.io.output_tables import write_table
-from dfnc_nipype.io.receipts import Receipt, fingerprint
-from dfnc_nipype.settings import STATES, STATISTICS, Settings
+from dfnc_nipype.settings import STATISTICS, Settings
 
 
 class TestContrast(Stage):
@@ -27,11 +29,11 @@ class TestContrast(Stage):
     def _work(self, settings: Settings) -> dict[str, Any]:
         from dfnc_nipype.io.contrasts import write_statistics  # scipy.stats is slow to import
 
-        key = fingerprint(self._job()["key"], settings.values(STATISTICS) | {"null": 0}, settings.random_seed)
-        summary = Receipt(settings.output_dir, "statistics").obtain(
-            key, lambda receipt: write_statistics(receipt, settings)
-        )
-        return self._result({"statistics": summary})
+        job = self._job()
+        key = fingerprint(job["key"], settings.values(STATISTICS) | {"null": 0}, settings.random_seed)
+        group = os.path.join(Piece(*job["pieces"][0]).root, "group")
+        piece = self._output().obtain("statistics", key, lambda receipt: write_statistics(receipt, settings, group))
+        return self._result(piece)
 
 
 class FitSurrogates(Stage):
@@ -41,26 +43,19 @@ class FitSurrogates(Stage):
 
     def _work(self, settings: Settings) -> dict[str, Any]:
         job = self._job()
-        options = replace(clustering(settings), n_states=settings.null_states)
-        key = fingerprint(job["key"], settings.values(STATES))
+        key = fingerprint(job["key"], job["budget"], settings.null_states, settings.random_seed)
         return self._result([
-            self._cache(f"surrogates/{number}").obtain(key, partial(self._fit, number, job, options, settings))
+            self._cache(f"surrogates/{number}").obtain(key, partial(self._fit, number, job, settings))
             for number in job["surrogates"]
         ])  # fmt: skip
 
-    def _fit(
-        self, number: int, job: dict[str, Any], options: Clustering, settings: Settings, _: Receipt
-    ) -> dict[str, float]:
-        runs = read_json(job["cohort_file"])["runs"]
-        load = partial(load_windows, columns=job["columns"], settings=settings, surrogate=number)
-        if settings.clustering == "conventional":
-            states = core.conventional_states(
-                *core.all_windows(load(runs), job["n_windows"]), options, 1, examine=False
-            )
-        else:
-            batches = [partial(load, batch) for batch in batches_of(runs, settings)]
-            states = core.find_states(batches, options, Budget(*job["budget"]), examine=False)
-        return state_evidence((run for _, run in load(runs)), states.centres, options.step)
+    def _fit(self, number: int, job: dict[str, Any], settings: Settings, _: Receipt) -> float:
+        as_they_are = replace(settings, remove_run_mean=False)  # the statistic removes it anyway
+        runs = load_windows(read_json(job["cohort_file"])["runs"], job["columns"], as_they_are, number)
+        step, budget = settings.window / WINDOW_STEPS, Budget(*job["budget"])
+        return within_run_variance_explained(
+            (run for _, run in runs), settings.null_states, step, budget, settings.random_seed
+        )
 
 
 class CompareWithSurrogates(Stage):
@@ -70,18 +65,18 @@ class CompareWithSurrogates(Stage):
     activity = "Comparing with surrogates"
 
     def _work(self, settings: Settings) -> dict[str, Any]:
-        values = pd.DataFrame([row for result in self._gathered() for row in result])
-        observed, surrogates = values.iloc[0], values.iloc[1:]
-        table = pd.DataFrame({
+        observed, *surrogates = (value for result in self._gathered() for value in result)
+        row = {
+            "measure": "within_run_variance_explained",
             "observed": observed,
-            "surrogate_min": surrogates.min(),
-            "surrogate_mean": surrogates.mean(),
-            "surrogate_max": surrogates.max(),
+            "surrogate_min": np.min(surrogates),
+            "surrogate_mean": np.mean(surrogates),
+            "surrogate_max": np.max(surrogates),
             "n_surrogates": len(surrogates),
-            "p": ((1 + (surrogates >= observed).sum()) / len(values)).where(observed.notna()),
-        }).rename_axis("measure").reset_index()  # fmt: skip
-        key = fingerprint(values.to_dict("list"))
-        Receipt(settings.output_dir, "null").obtain(
-            key, lambda receipt: bool(write_table(receipt, "group/null", table))
+            "p": (1 + np.greater_equal(surrogates, observed).sum()) / (1 + len(surrogates)),
+        }
+        table = pd.DataFrame([row | ({"p": np.nan} if np.isnan(observed) else {})])
+        key = fingerprint(self._job()["key"], observed, surrogates)
+        return self._result(
+            self._output().obtain("null", key, lambda receipt: bool(write_table(receipt, "group/null", table)))
         )
-        return self._result({"null": key})

@@ -84,8 +84,7 @@ def assemble_cohort(
     table += [{"name": label["name"], "coverage": label["coverage"], "kept": False} for label in lost_labels]
     for warning, count in Counter(warning for run in runs for warning in run.pop("warnings")).most_common(5):
         warnings.append(warning if count == len(runs) else f"In {count} of {len(runs)} runs: {warning}")
-    relative = regions_file and os.path.relpath(regions_file, settings.output_dir)
-    model = describe_model(settings, relative, [names[column] for column in columns], named)
+    model = describe_model(settings, runs[0]["regions"], [names[column] for column in columns], named)
     model["filters"] = sorted({tuple(run.pop("filter")) for run in runs})
     model |= {"n_input_regions": len(nodes), "input_columns": columns}
     model |= {"space": space, "time_axis": layout.get("time_axis")}
@@ -107,6 +106,17 @@ def batches_of(runs: list[Record], settings: Settings) -> list[list[Record]]:
     return [[run for person in batch for run in people[person]] for batch in batches]
 
 
+def count_windows(source: str, observed: np.ndarray, tr: float, settings: Settings) -> int:
+    """Those that censoring leaves to a run, which needs one."""
+    with blame(source):
+        if n_windows := int(usable_windows(observed, tr, settings.window, settings.taper_sigma).sum()):
+            return n_windows
+        raise InputError(
+            f"no window keeps {MIN_WEIGHT_KEPT:.0%} of its weight, with {(~observed).sum()} of {len(observed)} volumes"
+            " censored. Raise --fd-thresh."
+        )
+
+
 def windows_of(signals: np.ndarray, tr: float, settings: Settings) -> WindowSource:
     windows = RunWindows(signals, tr, settings.window, settings.taper_sigma)
     return CentredWindows(windows) if settings.remove_run_mean else windows
@@ -117,7 +127,7 @@ def load_windows(
 ) -> Iterator[tuple[int, WindowSource]]:
     """Each run's person and windows, one run at a time. Surrogate cohorts count from 1."""
     for run in runs:
-        signals = read_signals(settings.output_dir, run, columns)
+        signals = read_signals(run, columns)
         if surrogate:
             signals = phase_randomise(signals, np.random.default_rng([settings.random_seed, surrogate, run["number"]]))
         yield run["person"], windows_of(signals, run["tr"], settings)
@@ -134,15 +144,7 @@ def _count_windows(record: Record, settings: Settings) -> None:
     observed[record.pop("censored")] = False
     record["n_censored"] = int((~observed).sum())
     try:
-        with blame(record["source"]):
-            record["n_windows"] = int(
-                usable_windows(observed, record["tr"], settings.window, settings.taper_sigma).sum()
-            )
-            if not record["n_windows"]:
-                raise InputError(
-                    f"no window keeps {MIN_WEIGHT_KEPT:.0%} of its weight, with {record['n_censored']} of "
-                    f"{len(observed)} volumes censored. Raise --fd-thresh."
-                )
+        record["n_windows"] = count_windows(record["source"], observed, record["tr"], settings)
     except InputError as error:
         record["problem"] = str(error)
 

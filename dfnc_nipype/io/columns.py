@@ -35,15 +35,17 @@ _COLUMNS = {
     "occupancy_#": "Fraction of the kept time spent in state {}.",
     "n_transitions": "Changes of state between adjacent kept windows.",
     "transitions_per_minute": "Changes of state per minute of adjacent kept windows.",
-    "dwell_time_#": "Seconds in state {} per exit seen; n/a if no exit was seen.",
+    "dwell_time_#": (
+        "Mean length of a visit to state {}, in seconds, allowing for dropped windows; n/a if it is never visited."
+    ),
     "transition_#_#": "Probability that a window in state {} is followed by one in state {}; n/a if there is none.",
     "distance_ratio": "Mean over windows of the summed distance to the other states over the distance to the own.",
     "inertia": "Mean squared distance from a window to its state; in elbow.tsv, from a point to its centre.",
     "n_windows": "Windows kept.",
-    "n_dropped": "Windows dropped for censoring.",
+    "n_dropped": "Windows dropped, for censoring or for a constant region.",
     "n_runs": "Runs used.",
     "n_volumes": "Volumes acquired.",
-    "n_censored": "Volumes censored, dummy volumes among them.",
+    "n_censored": "Volumes censored: for motion, or as dummy volumes, blanks or spikes.",
     "repetition_time": "Seconds between volumes.",
     "degrees_of_freedom": "Independent values left in a signal after filtering and regression.",
     "mean_fd": "Mean framewise displacement in mm; for a state, over its windows.",
@@ -61,17 +63,24 @@ _COLUMNS = {
     "split_half_r_distinctive": "Likewise, the cosine of the state's departure from the mean of the states.",
     "motion_rho": "Spearman correlation, over people, of occupancy with mean framewise displacement.",
     "motion_p": "Its two-sided p value, uncorrected.",
-    "site": "The site.",
-    "icc": "Intraclass correlation ICC(1) between a person's runs.",
+    "n_visits": "Visits to the state, in all runs. A gap within a state does not end one.",
+    "n_returns": "Those among them that are not their run's first.",
+    "site": "The site; or without one, the block.",
+    "top_site": "The site whose people have the highest mean occupancy.",
+    "site_variance": "Share of the variance in people's occupancy that lies between sites.",
+    "site_p": "Its p value, by a one-way analysis of variance, uncorrected.",
+    "icc": "Intraclass correlation ICC(1) between a person's runs of one task, at one level of the contrast.",
     # Tests
     "measure": "What was tested.",
     "contrast": "The comparison, and so the sign of the effect.",
-    "effect": "Adjusted difference or slope, in the measure's units. For over two levels, partial eta squared.",
+    "effect": "The adjusted effect, in effect_unit; n/a if it cannot be tested.",
+    "effect_unit": "What the effect and its interval are measured in.",
+    "effect_size_name": "What the effect size is.",
     "ci_low": "Lower end of the effect's 95% interval, uncorrected.",
     "ci_high": "Upper end of the effect's 95% interval, uncorrected.",
-    "effect_size": "The effect in residual standard deviations (Cohen's d). For over two levels, Cohen's f.",
+    "effect_size": "The standardised effect that effect_size_name names.",
     "n": "People in the test.",
-    "p": "Uncorrected p value.",
+    "p": "Uncorrected p value; for an edge, the larger of those with and without the move towards other states.",
     "p_corrected": "Permutation p value, corrected over all rows by max-T.",
     "q": "False discovery rate (Benjamini-Hochberg) over the edges of all states.",
     "region_a": "One end of the edge.",
@@ -82,6 +91,35 @@ _COLUMNS = {
     "surrogate_max": "The highest value in any surrogate cohort.",
     "n_surrogates": "Number of surrogate cohorts.",
 }
+
+# The automatic covariates, and what each stands for.
+COVARIATES = {
+    "site": "site",
+    "repetition_time": "TR",
+    "scan_length": "scan length",
+    "mean_fd": "head motion",
+    "dropped_share": "censoring",
+    "censored_share": "censoring",
+}
+_UNITS = {
+    "occupancy": "fraction of the time",
+    "dwell": "s",
+    "transitions": "transitions per minute",
+    "edge": "Fisher z",
+}
+_EFFECT_SIZES = {
+    "difference": "Cohen's d",
+    "paired": "Cohen's dz",
+    "slope": "partial correlation",
+    "levels": "Cohen's f",
+}
+
+
+def effect_names(measure: str, kind: str, contrast: str) -> tuple[str, str]:
+    """The unit of the effect on a measure, and the name of its effect size, for a kind of contrast."""
+    unit = _UNITS[measure.split("_")[0]]
+    by_kind = {"slope": f"{unit} per unit of {contrast}", "levels": "partial eta squared"}
+    return by_kind.get(kind, unit), _EFFECT_SIZES[kind]
 
 
 def describe(column: str) -> str:

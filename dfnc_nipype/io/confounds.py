@@ -35,7 +35,7 @@ def plan_cleaning(
 ) -> tuple[Cleaning, np.ndarray | None]:
     """The run's cleaning, and its framewise displacement if that is known.
 
-    ``present`` marks the volumes that ready signals have values for.
+    ``present`` marks the volumes that are neither blank nor spikes, where that is known.
     """
     tr = float(run.tr or 0)
     table = _read_confounds(run.confounds, n_volumes) if run.confounds else pd.DataFrame()
@@ -45,7 +45,10 @@ def plan_cleaning(
     if present is not None:
         kept &= present
     if run.sample_mask is not None:
-        kept &= np.isin(np.arange(n_volumes), np.arange(n_volumes)[run.sample_mask])
+        try:
+            kept &= np.isin(np.arange(n_volumes), np.arange(n_volumes)[np.asarray(run.sample_mask)])
+        except IndexError as error:
+            raise InputError(f"{run.source}: its sample_mask does not fit its {n_volumes} volumes ({error}).") from None
     if displacement is not None:
         displacement[:n_dummies] = np.nan
         if settings.fd_thresh:
@@ -143,7 +146,7 @@ def _require_time(run: Run, kept: np.ndarray, settings: Settings) -> None:
     cause, remedy = (
         ("is too short", "it")
         if kept.all()
-        else ("has too little time left after censoring for motion", "it, or raise --fd-thresh")
+        else ("has too little time left after censoring", "it, or raise --fd-thresh or --spike-thresh")
     )
     raise InputError(
         f"{run.source}: {cause}: {kept.sum()} of {len(kept)} volumes, or {seconds:g} s, against a --min-time of "

@@ -1,47 +1,62 @@
-"""Testing a contrast on the measures and the edges in OUTPUT."""
+"""Testing a contrast on the group's measures and edges."""
 
 import os
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from dfnc_nipype.core.edge_tests import blend_directions, compare_edges
 from dfnc_nipype.core.measures import SUMMARY_MEASURES, state_measures, tally_runs
 from dfnc_nipype.core.statistics import Design, RobustModel, false_discovery_rates, permutation_test
-from dfnc_nipype.io.design import Plan, plan_test
+from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.io.adjustment import Adjustment, acquisition_terms, adjust
+from dfnc_nipype.io.columns import effect_names
+from dfnc_nipype.io.design import Plan, plan_test, read_sites
 from dfnc_nipype.io.output_tables import read_table, write_table
-from dfnc_nipype.io.receipts import Receipt
 from dfnc_nipype.settings import Settings
 
+LEVEL = 0.05
 _RESULTS = ["effect", "ci_low", "ci_high", "effect_size", "n", "p", "p_corrected"]
-# What each covariate means, and by how much it must vary to be used. With fewer windows kept, dwell
-# times come out shorter, so censoring is adjusted for even where motion is not known.
-_AUTOMATIC = {"mean_fd": ("motion", 1e-9), "dropped_share": ("the share of windows dropped", 0.05)}
-_BLOCK_VALUES = 10_000_000
+_BLOCK_VALUES = 5_000_000
+
+Members = list[np.ndarray]  # each tested person's rows of metrics.tsv
 
 
-def write_statistics(receipt: Receipt, settings: Settings) -> dict[str, Any]:
-    """Write the tests, and return what the report says of them."""
-    group = os.path.join(settings.output_dir, "group")
+def write_statistics(receipt: Receipt, settings: Settings, group: str) -> dict[str, Any]:
+    """Write the tests of the results in the folder ``group``, and return what the report says of them."""
     runs = read_table(os.path.join(group, "metrics.tsv"))
     plan, steps = plan_test(settings, runs), np.load(os.path.join(group, "run_transition_counts.npy"))
     # A person's runs are pooled: all of them, or those at each level of a paired contrast.
     levels = [runs[plan.entity] == level for level in plan.levels] if plan.entity else [runs.index >= 0]
     members = [_runs_of_people(runs, chosen, plan) for chosen in levels]
     measures = [_pooled_measures(runs, steps, rows) for rows in members]
-    tested = measures[1] - measures[0] if plan.entity else measures[0]
-    design, automatic, notes = _adjusted(plan, tested)
-    tested = tested.filter(regex=SUMMARY_MEASURES)
+    tested = _response(measures)
+    adjustment = _adjustment(plan, runs, members, settings)
 
-    results = permutation_test(tested.to_numpy(), design, settings.permutations, settings.random_seed)
+    results = [{"n": n} for n in tested.count()]
+    if not adjustment.inseparable:
+        results = permutation_test(tested.to_numpy(), adjustment.design, settings.permutations, settings.random_seed)
     table = pd.DataFrame(results).reindex(columns=_RESULTS)
     table.insert(0, "measure", tested.columns)
     table.insert(1, "contrast", plan.label)
-    covariates = [*plan.values.columns[not plan.entity :], *automatic]
-    write_table(receipt, "group/statistics", table, {"Covariates": covariates, "Permutations": settings.permutations})
-    edges = _test_edges(group, steps.sum(axis=2).T * runs["repetition_time"].to_numpy(), members, design)
-    write_table(receipt, "group/edge_statistics", edges)
+    names = [effect_names(measure, plan.kind, plan.name) for measure in tested]
+    table["effect_unit"], table["effect_size_name"] = zip(*names, strict=True)
+    covariates = [*plan.covariates, *adjustment.covariates]
+    about = {
+        "Covariates": covariates,
+        "CannotBeToldFrom": adjustment.inseparable,
+        "Permutations": settings.permutations,
+    }
+    write_table(receipt, "group/statistics", table, about)
+
+    edges = _test_edges(group, runs["repetition_time"].to_numpy(), members, adjustment)
+    write_table(
+        receipt, "group/edge_statistics", edges.assign(effect_unit=effect_names("edge", plan.kind, plan.name)[0])
+    )
     left_out = pd.DataFrame({"participant_id": list(plan.left_out), "reason": list(plan.left_out.values())})
     write_table(receipt, "group/statistics_excluded", left_out)
 
@@ -51,83 +66,92 @@ def write_statistics(receipt: Receipt, settings: Settings) -> dict[str, Any]:
     return {
         "label": plan.label,
         "name": plan.name,
+        "kind": plan.kind,
+        "levels": plan.levels,
         "entity": plan.entity,
         "n_people": len(plan.values),
-        "covariates": covariates,
-        "warnings": notes,
+        "given": plan.covariates,
+        "automatic": adjustment.covariates,
+        "inseparable": adjustment.inseparable,
         "left_out": plan.left_out,
         "groups": None if labels is None else labels.to_dict(),
-        "edges_found": edges[edges["q"] < 0.05].groupby("state").size().to_dict(),
+        "by_level": _by_level(measures, plan),
+        "n_edges_found": int((edges["q"] < LEVEL).sum()),
+        "states_tested": edges.dropna(subset="p")["state"].unique().tolist(),
     }
 
 
-def _runs_of_people(runs: pd.DataFrame, chosen: Any, plan: Plan) -> list[np.ndarray]:
+def _by_level(measures: list[pd.DataFrame], plan: Plan) -> dict[str, list[Any]] | None:
+    """The measures that a paired contrast compared, for its figure."""
+    if not plan.entity:
+        return None
+    tables = [table.assign(**{plan.entity: level}) for table, level in zip(measures, plan.levels, strict=True)]
+    return pd.concat(tables).to_dict("list")
+
+
+def _runs_of_people(runs: pd.DataFrame, chosen: Any, plan: Plan) -> Members:
     rows = runs[chosen].groupby("participant_id").groups
     return [np.asarray(rows[person]) for person in plan.values.index]
 
 
-def _pooled_measures(runs: pd.DataFrame, steps: np.ndarray, members: list[np.ndarray]) -> pd.DataFrame:
-    trs = runs["repetition_time"].to_numpy()
-    table = pd.DataFrame([state_measures(tally_runs(steps[rows], trs[rows])) for rows in members])
-    motion = runs["mean_fd"].to_numpy(float)
-    table["mean_fd"] = [np.nanmean(motion[rows]) if np.isfinite(motion[rows]).any() else np.nan for rows in members]
-    dropped, kept = runs["n_dropped"].to_numpy(), runs["n_windows"].to_numpy()
-    return table.assign(dropped_share=[dropped[rows].sum() / (dropped[rows] + kept[rows]).sum() for rows in members])
+def _response(by_level: list[Any]) -> Any:
+    """People's values; for a paired contrast, the second level's less the first's."""
+    return by_level[1] - by_level[0] if len(by_level) == 2 else by_level[0]
 
 
-def _adjusted(plan: Plan, measures: pd.DataFrame) -> tuple[Design, list[str], list[str]]:
-    """The design with the automatic covariates that it can hold; their names; and why others are not in it."""
-    names: list[str] = []
-    notes = []
-    for name, (meaning, least_range) in _AUTOMATIC.items():
-        values = measures[name]
-        # For paired differences, a shift that everybody shares matters too.
-        if not (values.abs().max() if plan.entity else values.max() - values.min()) > least_range:
-            continue
-        if values.isna().any():
-            notes.append(f"The tests do not adjust for {meaning}, which is not known for everybody.")
-        elif RobustModel(plan.design(measures[[*names, name]].to_numpy()), np.arange(len(values))).estimable:
-            names.append(name)
-        else:
-            notes.append(
-                f"The tests cannot adjust for {meaning}: it is confounded with {plan.name}, or people are too few."
-            )
-    return plan.design(measures[names].to_numpy()), names, notes
+def _pooled_measures(runs: pd.DataFrame, steps: np.ndarray, members: Members) -> pd.DataFrame:
+    trs, lengths = runs["repetition_time"].to_numpy(), (runs["n_windows"] + runs["n_dropped"]).to_numpy()
+    table = pd.DataFrame([state_measures(tally_runs(steps[rows], trs[rows], lengths[rows])) for rows in members])
+    return table.filter(regex=SUMMARY_MEASURES)
 
 
-def _test_edges(group: str, state_seconds: np.ndarray, members: list[list[np.ndarray]], design: Design) -> pd.DataFrame:
-    """Each edge of each person's mean connectivity in each state, among those who visit it."""
-    path = os.path.join(group, "run_state_connectivity.npy")
+def _adjustment(plan: Plan, runs: pd.DataFrame, members: list[Members], settings: Settings) -> Adjustment:
+    if not settings.adjust:
+        return Adjustment(plan.design(), [], [])
+    units = [rows for level in members for rows in level]
+    own = runs.iloc[np.concatenate(units)].set_axis(np.repeat(range(len(units)), list(map(len, units))))
+    # A person's site cancels in paired differences.
+    sites = None if plan.entity else read_sites(settings, list(plan.values.index), but=plan.name)
+    terms = acquisition_terms(own, None if sites is None else sites.reindex(plan.values.index).reset_index(drop=True))
+    return adjust(plan, {name: _response(np.split(one.to_numpy(), len(members))) for name, one in terms.items()})
+
+
+def _test_edges(group: str, trs: np.ndarray, members: list[Members], adjustment: Adjustment) -> pd.DataFrame:
+    """Each edge of each person's mean over their settled windows in each state, among those who have any."""
     names = read_table(os.path.join(group, "nodes.tsv"))["name"].to_numpy()
     first, second = np.triu_indices(len(names), 1)
-    tables = []
-    for state, seconds in enumerate(state_seconds):
-        weights = [
-            csr_array(
-                (seconds[np.concatenate(level)], np.concatenate(level), np.cumsum([0, *map(len, level)])),
-                (len(level), len(seconds)),
-            )
-            for level in members
-        ]
+    centres, tables = np.load(os.path.join(group, "centroids.npy")), []
+    for state, counts in enumerate(np.load(os.path.join(group, "run_settled_counts.npy")).T):
+        weights = [_weights(level, counts * trs) for level in members]
         rows = np.flatnonzero(np.all([level.sum(axis=1) > 0 for level in weights], axis=0))
         effect, p = np.full((2, len(first)), np.nan)
-        if len(rows) > 2 and (model := RobustModel(design, rows)).estimable:
-            for edges in np.array_split(np.arange(len(first)), len(first) * len(seconds) // _BLOCK_VALUES + 1):
-                block = np.nan_to_num(np.load(path, mmap_mode="r")[:, state, edges[0] : edges[-1] + 1]).astype(float)
-                means = [(level[rows] @ block).T / level[rows].sum(axis=1) for level in weights]
-                responses = means[1] - means[0] if design.paired else means[0]
-                effect[edges], p[edges] = model.effects(responses)["effect"], model.p_values(responses)
-        tables.append(
-            pd.DataFrame(
-                {
-                    "state": state + 1,
-                    "region_a": names[first],
-                    "region_b": names[second],
-                    "effect": effect,
-                    "n": len(rows),
-                    "p": p,
-                }
-            )
-        )
+        if model := _edge_model(adjustment.design, rows, adjustment.inseparable):
+            read = partial(_people_means, group, state, [level[rows] for level in weights])
+            effect, p = compare_edges(model, read, blend_directions(centres, state))
+        ends = {"region_a": names[first], "region_b": names[second]}
+        tables.append(pd.DataFrame({"state": state + 1, **ends, "effect": effect, "n": len(rows), "p": p}))
     table = pd.concat(tables, ignore_index=True)
     return table.assign(q=false_discovery_rates(table["p"].to_numpy()))
+
+
+def _edge_model(design: Design, rows: np.ndarray, inseparable: list[str]) -> RobustModel | None:
+    if inseparable or len(rows) < 3:
+        return None
+    model = RobustModel(design, rows)
+    return model if model.estimable else None
+
+
+def _weights(members: Members, seconds: np.ndarray) -> csr_array:
+    """People × runs."""
+    runs, starts = np.concatenate(members), np.cumsum([0, *map(len, members)])
+    return csr_array((seconds[runs], runs, starts), (len(members), len(seconds)))
+
+
+def _people_means(group: str, state: int, weights: list[csr_array]) -> Iterator[tuple[slice, np.ndarray]]:
+    path = os.path.join(group, "run_settled_connectivity.npy")
+    n_runs, _, n_edges = np.load(path, mmap_mode="r").shape
+    size = max(_BLOCK_VALUES // n_runs, 1)
+    for edges in (slice(first, first + size) for first in range(0, n_edges, size)):
+        # Mapped anew each time, so that the pages read do not add up.
+        block = np.nan_to_num(np.load(path, mmap_mode="r")[:, state, edges]).astype(float)
+        yield edges, _response([(level @ block).T / level.sum(axis=1) for level in weights])

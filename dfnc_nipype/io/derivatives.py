@@ -1,18 +1,23 @@
 """OUTPUT as a BIDS derivative dataset: whose it is, and its description."""
 
+import os
 import platform
 import zlib
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 import dfnc_nipype
+from dfnc_nipype.engine.locks import ALONE, Claim
+from dfnc_nipype.engine.receipts import FOLDER, Receipt
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import StrPath, read_json, write_bytes, write_json
-from dfnc_nipype.io.receipts import FOLDER, Receipt, fingerprint
+from dfnc_nipype.io.identity import fingerprint
+from dfnc_nipype.io.runs import Study
 from dfnc_nipype.settings import Settings
 
 NAME = "dfnc-nipype"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LIBRARIES = ("nipype", "numpy", "scipy", "numba", "nibabel", "scikit-learn", "hdbscan", "pybids")
 _IGNORED = (
     "/group",
@@ -24,6 +29,7 @@ _IGNORED = (
     "*_labels.*",
     "*_components.*",
     "*_motion.*",
+    "/earlier",
 )
 
 
@@ -55,41 +61,47 @@ def format_version(root: StrPath) -> int | None:
         if isinstance(description, dict) and NAME in str(description.get("GeneratedBy"))
         else None
     )
-    if version is not None and version > FORMAT_VERSION:
+    if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{root}: written in format {version} by a newer {NAME}. Upgrade to read it.")
     return version
 
 
 def describe_dataset(root: StrPath) -> None:
-    def write(receipt: Receipt) -> bool:
-        description = {
-            "Name": "Dynamic functional network connectivity",
-            "BIDSVersion": "1.11.0",
-            "DatasetType": "derivative",
-            "GeneratedBy": [{"Name": NAME, "Version": dfnc_nipype.__version__}],
-            "FormatVersion": FORMAT_VERSION,
-        }
-        write_json(receipt.claim("dataset_description.json"), description)
-        write_bytes(receipt.claim(".bidsignore"), "\n".join([*_IGNORED, ""]).encode())
-        return True
+    """Write the dataset's descriptive files, or bring them up to date. What users added to them stays."""
+    os.makedirs(root, exist_ok=True)
+    path = Path(root, "dataset_description.json")
+    theirs = read_json(path) if path.exists() else {}
+    defaults = {"Name": "Dynamic functional network connectivity", "BIDSVersion": "1.11.0", "DatasetType": "derivative"}
+    makers = [
+        maker | {"Version": dfnc_nipype.__version__} if isinstance(maker, dict) and maker.get("Name") == NAME else maker
+        for maker in theirs.get("GeneratedBy", [{"Name": NAME}])
+    ]
+    if (description := defaults | theirs | {"GeneratedBy": makers, "FormatVersion": FORMAT_VERSION}) != theirs:
+        write_json(path, description)
+    path = Path(root, ".bidsignore")
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    if absent := [line for line in map(str.encode, _IGNORED) if line not in lines]:
+        write_bytes(path, b"\n".join([*lines, *absent, b""]))
 
-    Receipt(root, "dataset").obtain(fingerprint(), write)
+
+def claim_of(settings: Settings, study: Study, level: str) -> Claim:
+    """Below the group level, a command for some people leaves the others to other commands."""
+    if level == "group" or (settings.input_dir and not settings.participant_label):
+        return ALONE
+    shared = fingerprint(settings.input_dir, replace(settings, participant_label=()).analysis())
+    return Claim(shared, tuple(sorted({run.participant for run in study.runs})))
 
 
 def work_folder(settings: Settings) -> Path:
     """Where this OUTPUT's intermediate results lie. Several may share one --work-dir."""
     if settings.work_dir is None:
         return Path(settings.output_dir, ".work")
-    return Path(settings.work_dir, f"{NAME}-{zlib.crc32(settings.output_dir.encode()):08x}")
+    return Path(settings.work_dir, f"{NAME}-{zlib.crc32(os.fsencode(settings.output_dir)):08x}")
 
 
-def write_logs(settings: Settings) -> None:
+def write_logs(receipt: Receipt, settings: Settings) -> bool:
     """The settings, in the form that --config-file reads, and the versions of the libraries."""
-
-    def write(receipt: Receipt) -> bool:
-        versions = {name: version(name) for name in _LIBRARIES} | {"python": platform.python_version()}
-        write_json(receipt.claim("logs/settings.json"), settings.analysis())
-        write_json(receipt.claim("logs/versions.json"), {NAME: dfnc_nipype.__version__} | versions)
-        return True
-
-    Receipt(settings.output_dir, "logs").obtain(fingerprint(settings.analysis()), write)
+    versions = {name: version(name) for name in _LIBRARIES} | {"python": platform.python_version()}
+    write_json(receipt.claim("logs/settings.json"), settings.analysis())
+    write_json(receipt.claim("logs/versions.json"), {NAME: dfnc_nipype.__version__} | versions)
+    return True

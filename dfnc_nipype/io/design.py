@@ -1,7 +1,7 @@
 """From the participants table to the design of a test."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,8 @@ from dfnc_nipype.io.runs import RUN_ENTITIES
 from dfnc_nipype.io.selection import ID_COLUMNS, check_leading_zeros, participant_label
 from dfnc_nipype.io.tables import column_key, first_column, is_missing, is_number, read_columns, to_numbers
 from dfnc_nipype.settings import Settings, suggest
+
+SITE_COLUMNS = ("site", "site_id", "site_name", "scan_site", "scanner", "scanner_id")
 
 
 @dataclass
@@ -27,12 +29,23 @@ class Plan:
     name: str
 
     @property
+    def kind(self) -> str:
+        """``paired``, ``difference`` of two levels, ``levels`` if there are more, or ``slope``."""
+        if self.entity:
+            return "paired"
+        return {0: "slope", 2: "difference"}.get(len(self.levels), "levels")
+
+    @property
+    def covariates(self) -> list[str]:
+        return list(self.values.columns if self.entity else self.values.columns[1:])
+
+    @property
     def label(self) -> str:
         if len(self.levels) == 2:
             return f"{self.name}: {self.levels[1]} - {self.levels[0]}"
         return f"{self.name}: any difference among {len(self.levels)} levels" if self.levels else f"{self.name}: slope"
 
-    def design(self, more: np.ndarray | None = None) -> Any:
+    def design(self, more: Sequence[np.ndarray] = ()) -> Any:
         """The matrices. ``more`` holds further covariates: for a paired contrast, differences between its levels."""
         from dfnc_nipype.core.statistics import Design  # scipy.stats is slow to import
 
@@ -44,12 +57,8 @@ class Plan:
             else (columns[0], [ones, *columns[1:]])
         )
         blocks = pd.factorize(self.values[self.blocks])[0] if self.blocks else np.zeros(len(ones), int)
-        return Design(
-            tested,
-            np.hstack([ones[:, :0], *nuisance, *([] if more is None else [more])]),
-            blocks,
-            bool(self.entity),
-        )
+        more = [column if self.entity else column - column.mean(axis=0) for column in more]
+        return Design(tested, np.hstack([ones[:, :0], *nuisance, *more]), blocks, bool(self.entity), not self.levels)
 
 
 def read_participants(path: str, people: Collection[str]) -> pd.DataFrame:
@@ -101,6 +110,26 @@ def person_column(table: pd.DataFrame, name: str, path: str, categorical: bool) 
     return values[~values.index.duplicated()]
 
 
+def read_sites(settings: Settings, people: list[str], but: str = "") -> pd.Series | None:
+    """The site of those who have one, if the participants table has any such column other than ``but``."""
+    if not os.path.lexists(path := settings.participants_file or ""):
+        return None
+    table = read_participants(path, people)
+    # Scanners lie within sites, so a contrast of either leaves none to adjust for.
+    names = [] if column_key(but) in SITE_COLUMNS else [name for name in SITE_COLUMNS if name in table]
+    columns = pd.DataFrame({name: person_column(table, name, path, categorical=True) for name in names})
+    if columns.empty:
+        return None
+    return columns.apply(lambda row: " / ".join(dict.fromkeys(row.dropna())), axis=1)
+
+
+def paired_entity(contrast: str | None, runs: pd.DataFrame) -> str | None:
+    """The column of the runs that a contrast names, if it names one."""
+    key = column_key(contrast or "").removesuffix("_id")
+    entity = RUN_ENTITIES.get(key, key)
+    return entity if entity in RUN_ENTITIES.values() and entity in runs else None
+
+
 def plan_test(settings: Settings, runs: pd.DataFrame) -> Plan:
     """The test for runs with ``participant_id`` and their entities. A design that cannot answer is refused."""
     from dfnc_nipype.core.statistics import RobustModel
@@ -123,7 +152,7 @@ def plan_test(settings: Settings, runs: pd.DataFrame) -> Plan:
     values = pd.DataFrame(index=people)
     if names:
         table = read_participants(path, people)
-        codes = set(map(column_key, [*settings.categorical, settings.blocks or "", "site"]))
+        codes = set(map(column_key, [*settings.categorical, settings.blocks or "", *SITE_COLUMNS]))
         for name in names:
             values[column_key(name)] = person_column(table, name, path, column_key(name) in codes)
         for person, row in values[values.isna().any(axis=1)].iterrows():
@@ -161,9 +190,7 @@ def plan_test(settings: Settings, runs: pd.DataFrame) -> Plan:
 
 def _pairing(contrast: str, runs: pd.DataFrame) -> tuple[str | None, list[str], dict[str, str]]:
     """The run entity that the contrast names, its two levels, and the people who lack one."""
-    key = column_key(contrast).removesuffix("_id")
-    entity = RUN_ENTITIES.get(key, key)
-    if entity not in RUN_ENTITIES.values() or entity not in runs:
+    if not (entity := paired_entity(contrast, runs)):
         return None, [], {}
     levels = sorted(runs[entity].dropna().unique())
     if len(levels) != 2:

@@ -8,7 +8,8 @@ import numpy as np
 
 from dfnc_nipype.core.cleaning import Cleaning
 from dfnc_nipype.core.ica import constrained_ica
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.core.spikes import N_PATCHES, find_spikes, is_blank, patch_means
+from dfnc_nipype.errors import InputError, NotFetchedError
 from dfnc_nipype.io.confounds import plan_cleaning, read_motion
 from dfnc_nipype.io.files import blame
 from dfnc_nipype.io.grids import Grid
@@ -26,6 +27,24 @@ class Extraction:
     displacement: np.ndarray | None
     warnings: list[str] = field(default_factory=list)
     maps: Any = None  # ICA's, as an image
+
+
+def plan_image(run: Run, settings: Settings) -> Cleaning:
+    """The cleaning of a run whose header, mask and confounds allow its use. No volume is read."""
+    if run.unfetched:
+        raise NotFetchedError(run.unfetched)
+    series = Series(run.source)
+    series.mask(run.mask)
+    return plan_cleaning(run, series.n_volumes, settings)[0]
+
+
+def without_artefacts(cleaning: Cleaning, signals: np.ndarray, run: Run, settings: Settings) -> Cleaning:
+    """The cleaning, with the blank volumes and the spikes of some of the run's signals censored too."""
+    sound = cleaning.kept & ~is_blank(signals)
+    if not sound.any():
+        raise InputError(f"{run.source}: no volume has a signal that is finite and not zero. Check the run.")
+    sound &= ~find_spikes(signals, sound, cleaning.tr, settings.spike_thresh)
+    return cleaning if np.array_equal(sound, cleaning.kept) else plan_cleaning(run, len(sound), settings, sound)[0]
 
 
 def extract_means(run: Run, grid: Grid, labels: np.ndarray, settings: Settings) -> Extraction:
@@ -48,7 +67,7 @@ def extract_means(run: Run, grid: Grid, labels: np.ndarray, settings: Settings) 
         shared = np.flatnonzero(labels)
         seen = live[series.grid.voxels_of(grid, shared, run.to_template)]
     coverage = np.bincount(labels[shared], seen)[1:] / np.maximum(np.bincount(labels[shared])[1:], 1)
-    return Extraction(means, coverage, cleaning, displacement, warnings)
+    return Extraction(means, coverage, without_artefacts(cleaning, means, run, settings), displacement, warnings)
 
 
 def extract_components(run: Run, grid: Grid, template: np.ndarray, names: list[str], settings: Settings) -> Extraction:
@@ -56,11 +75,17 @@ def extract_components(run: Run, grid: Grid, template: np.ndarray, names: list[s
     series = Series(run.source)
     cleaning, displacement = plan_cleaning(run, series.n_volumes, settings)
     voxels = np.flatnonzero(series.mask(run.mask))
-    data, finite = np.empty((cleaning.kept.sum(), len(voxels)), np.float32), np.ones(len(voxels), bool)
+    data, patches = np.empty((cleaning.kept.sum(), len(voxels)), np.float32), np.zeros((series.n_volumes, N_PATCHES))
     with blame(run.source):
-        for row, volume in enumerate(series.volumes(cleaning.kept, voxels, settings.smoothing_mm)):
-            data[row] = volume
-            finite &= np.isfinite(volume)
+        volumes = series.volumes(cleaning.kept, voxels, settings.smoothing_mm)
+        for row, (time, volume) in enumerate(zip(np.flatnonzero(cleaning.kept), volumes, strict=True)):
+            data[row], patches[time] = volume, patch_means(volume)
+        read, cleaning = cleaning.kept, without_artefacts(cleaning, patches, run, settings)
+        finite = np.ones(len(voxels), bool)
+        for row, source in enumerate(np.flatnonzero(cleaning.kept[read])):  # in place, as the data are large
+            data[row] = data[source]
+            finite &= np.isfinite(data[row])
+        data = data[: cleaning.kept.sum()]
         if not finite.all():
             data, voxels = data[:, finite], voxels[finite]
         if len(voxels) <= len(template):
@@ -86,9 +111,10 @@ def extract_ready(run: Run, layout: dict[str, Any], settings: Settings) -> Extra
     if run.outliers:
         values = _restore_time(values, run)
     # Other programs mark censored volumes by a row of NaN or of zeros.
-    present = (np.isfinite(values) & (values != 0)).any(axis=1)
-    cleaning, displacement = plan_cleaning(run, len(values), settings, present)
-    return Extraction(values, np.ones(values.shape[1]), cleaning, displacement)
+    cleaning, displacement = plan_cleaning(run, len(values), settings, ~is_blank(values))
+    return Extraction(
+        values, np.ones(values.shape[1]), without_artefacts(cleaning, values, run, settings), displacement
+    )
 
 
 def clean_extraction(extraction: Extraction, min_coverage: float) -> np.ndarray:
@@ -115,11 +141,13 @@ def _stream_means(
     present, starts, sizes = np.unique(regions, return_index=True, return_counts=True)
     first = None
     for volume, time in zip(series.volumes(kept, voxels), np.flatnonzero(kept), strict=True):
+        with np.errstate(invalid="ignore"):
+            sums = np.add.reduceat(volume, starts)
+        if is_blank(sums) and is_blank(volume):
+            continue
         first = volume if first is None else first
         if not varies.all():
             varies |= volume != first
-        with np.errstate(invalid="ignore"):
-            sums = np.add.reduceat(volume, starts)
         means[time, present] = sums / sizes
         if not np.isfinite(sums).all():
             finite &= np.isfinite(volume)

@@ -3,26 +3,30 @@
 import errno
 import json
 import os
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from isal import isal_zlib
 
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.errors import InputError, NotFetchedError
 
 StrPath = str | os.PathLike[str]
 MAX_TEXT_BYTES = 256 * 2**20
 _SYSTEM_FAULTS = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE)
+_POINTERS = (b"/annex/objects/", b"version https://git-lfs")
+_MAX_POINTER_BYTES = 400
 
 
 @contextmanager
 def atomic(path: StrPath) -> Iterator[IO[bytes]]:
     """A binary file that takes its name only once it is whole."""
-    partial = partial_name(path)
+    folder, name = os.path.split(path)
+    partial = os.path.join(folder, f".{name}.{secrets.token_hex(4)}.partial")
     try:
         with open(partial, "wb") as stream:
             yield stream
@@ -34,9 +38,18 @@ def atomic(path: StrPath) -> Iterator[IO[bytes]]:
         raise
 
 
-def partial_name(path: StrPath) -> str:
-    folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name}.partial")
+def remove_partials(paths: Iterable[str]) -> None:
+    """Remove what ``atomic`` left of these files when it was killed."""
+    wanted = {os.path.split(path) for path in paths}
+    for folder in {folder for folder, _ in wanted}:
+        for partial in Path(folder).glob(".*.partial"):
+            if (folder, partial.name[1:].rsplit(".", 2)[0]) in wanted or (folder, partial.stem[1:]) in wanted:
+                partial.unlink(missing_ok=True)
+
+
+def copy_file(source: StrPath, target: StrPath) -> None:
+    with open(source, "rb") as content, atomic(target) as stream:
+        shutil.copyfileobj(content, stream)
 
 
 def write_bytes(path: StrPath, content: bytes) -> str:
@@ -45,8 +58,13 @@ def write_bytes(path: StrPath, content: bytes) -> str:
     return os.fspath(path)
 
 
+def write_text(path: StrPath, text: str) -> str:
+    """As UTF-8. Bytes of a file name that are not UTF-8 become escapes, which JSON reads back."""
+    return write_bytes(path, text.encode(errors="backslashreplace"))
+
+
 def write_json(path: StrPath, content: Any, indent: int | None = 2) -> str:
-    return write_bytes(path, (json.dumps(content, indent=indent, ensure_ascii=False) + "\n").encode())
+    return write_text(path, json.dumps(content, indent=indent, ensure_ascii=False) + "\n")
 
 
 def write_array(path: StrPath, array: np.ndarray) -> str:
@@ -79,7 +97,7 @@ def read_json(path: StrPath) -> Any:
 def read_yaml(path: StrPath) -> dict[str, Any]:
     import yaml
 
-    with reading(path, "YAML or JSON", "Correct it.", yaml.YAMLError):
+    with reading(path, "YAML or JSON", "Correct it."):
         content = yaml.safe_load(read_text(path))
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines such as `name: value`.")
@@ -87,17 +105,14 @@ def read_yaml(path: StrPath) -> dict[str, Any]:
 
 
 @contextmanager
-def reading(
-    path: StrPath, kind: str, remedy: str = "It may be damaged: copy or make it again.", *errors: type[Exception]
-) -> Iterator[None]:
-    """Turn a failure to read the user's file into a message for the user."""
+def reading(path: StrPath, kind: str, remedy: str = "It may be damaged: copy or make it again.") -> Iterator[None]:
+    """Turn a failure to read the user's file into a message for the user. Parsers raise all kinds on damaged files."""
     require_file(path)
-    expected: Any = (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, *errors)
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except expected as error:
+    except Exception as error:
         if getattr(error, "errno", None) in _SYSTEM_FAULTS:  # not the file's, so no reason to leave its run out
             raise
         raise InputError(f"{path}: cannot be read as {kind} ({' '.join(str(error).split())}). {remedy}") from None
@@ -115,8 +130,19 @@ def blame(path: StrPath) -> Iterator[None]:
 
 
 def require_file(path: StrPath) -> None:
-    if os.path.isfile(path):
-        return
-    if os.path.islink(path):
-        raise InputError(f"{path}: a link whose content was never fetched. Run `datalad get` or `git annex get` on it.")
-    raise InputError(f"{path}: file not found. Check the path, or restore the file.")
+    if is_unfetched(path):
+        raise NotFetchedError(f"{path}: its content is not fetched. Run `datalad get` or `git annex get` on it.")
+    if not os.path.isfile(path):
+        raise InputError(f"{path}: file not found. Check the path, or restore the file.")
+
+
+def is_unfetched(path: StrPath) -> bool:
+    """Whether a link that leads nowhere, or a pointer of git-annex or Git LFS, stands in for the file's content."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.islink(path)
+    if stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_POINTER_BYTES:
+        with suppress(OSError), open(path, "rb", buffering=0) as stream:
+            return stream.read().startswith(_POINTERS)
+    return False

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.files import require_file
 from dfnc_nipype.io.model import read_model
 from dfnc_nipype.io.runs import RUN_ENTITIES, Run, Study, sample_order, seeded_order, split_name, stem
 from dfnc_nipype.io.selection import EXCLUDED, Selection
@@ -206,8 +205,10 @@ def _make_run(
                 f"{run.source}: this run does not exist in {':cohort-'.join(filter(None, space))}, the study's space."
                 " See --space."
             )
-        require_file(run.source)
-        set_repetition_time(run, dataset.metadata(run.source), settings.tr)
+        run.require(run.source)
+        with run.unless_unfetched():
+            set_repetition_time(run, dataset.metadata(run.source), settings.tr)
+        run.tr = run.tr or settings.tr
         _add_companions(run, bold, settings)
         if space[0] in _NATIVE:
             run.from_template = _transform(dataset, run, template, space[0])
@@ -232,8 +233,7 @@ def _add_companions(run: Run, bold: _Bold, settings: Settings) -> None:
     if run.confounds is None and settings.denoise.lower() != "none":
         expected = os.path.join(bold.folder.path, f"{run.name}_{_CONFOUNDS[0]}")
         raise InputError(f"{expected}: the run's confounds file is missing. Restore it, or pass --denoise none.")
-    for path in filter(None, (run.mask, run.confounds)):
-        require_file(path)
+    run.require(run.mask, run.confounds)
 
 
 def _transform(dataset: Dataset, run: Run, source: str, target: str) -> str:
@@ -252,7 +252,7 @@ def _transform(dataset: Dataset, run: Run, source: str, target: str) -> str:
             f" anat/sub-{run.participant}{ending} is missing or not unique. Restore it, or use runs in a template's"
             " space."
         )
-    require_file(found[0])
+    run.require(found[0])
     return found[0]
 
 

@@ -14,6 +14,7 @@ from nibabel.affines import voxel_sizes
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import reading
+from dfnc_nipype.io.isolation import isolated
 
 _GRAYORDINATE_MM3 = 8.0
 # A box that holds the brain in every MNI152 template, in mm.
@@ -138,11 +139,10 @@ def _apply(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def map_points(transform: str, points: np.ndarray) -> np.ndarray:
     """Apply an ITK composite transform. ``from-A_to-B`` resamples images of A, so it takes points of B to A."""
-    from nitransforms.io.base import TransformFileError, TransformIOError
     from nitransforms.manip import TransformChain
 
     with (
-        reading(transform, "an ANTs transform", "Run fMRIPrep again.", KeyError, TransformFileError, TransformIOError),
+        reading(transform, "an ANTs transform", "Run fMRIPrep again."),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # of a reference grid, which points do not need
     ):
-        return np.asarray(TransformChain.from_filename(transform, fmt="h5").map(points))
+        return isolated(lambda: np.asarray(TransformChain.from_filename(transform, fmt="h5").map(points)))

@@ -5,19 +5,16 @@ from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
 from typing import Any
-from xml.parsers.expat import ExpatError
 
 import nibabel as nib
 import numpy as np
 from isal import igzip
-from nibabel.cifti2 import BrainModelAxis, Cifti2HeaderError, LabelAxis, ScalarAxis
-from nibabel.filebasedimages import ImageFileError
-from nibabel.spatialimages import HeaderDataError
+from nibabel.cifti2 import BrainModelAxis, LabelAxis, ScalarAxis
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import StrPath, reading, write_bytes
 from dfnc_nipype.io.grids import Grid
-from dfnc_nipype.io.receipts import signature
+from dfnc_nipype.io.identity import signature
 
 MAX_VOXELS = 100_000_000
 MAX_VOLUMES = 30_000
@@ -33,15 +30,7 @@ def open_image(path: StrPath) -> Any:
 
 
 def _open_image(path: str, _signature: str) -> Any:
-    with reading(
-        path,
-        "an image",
-        "It may be damaged or not fetched: copy it again.",
-        ImageFileError,
-        HeaderDataError,
-        Cifti2HeaderError,
-        ExpatError,
-    ):
+    with reading(path, "an image", "It may be damaged or not fetched: copy it again."):
         image: Any = nib.load(path, mmap=False)
     shape = tuple(map(int, image.shape))
     n_voxels, n_volumes = (

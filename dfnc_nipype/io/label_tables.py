@@ -142,7 +142,7 @@ def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]
 
 def _xml_labels(path: StrPath) -> tuple[list[int], list[str], None]:
     """SPM's form, with index and name as elements, or FSL's, with an index attribute."""
-    with reading(path, "an XML label table", "Correct it, or give a TSV.", ElementTree.ParseError, KeyError):
+    with reading(path, "an XML label table", "Correct it, or give a TSV."):
         root = ElementTree.parse(path).getroot()
         # In FSL's probabilistic atlases the index counts volumes from 0, and the label is one more.
         shift = (root.findtext("header/type") or "").lower().startswith("probabilis")

@@ -1,12 +1,16 @@
 """The layout of a study's ready signals: which axis is time, and which regions they have."""
 
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from dfnc_nipype.core.orientation import time_axis
+from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.confounds import read_motion
+from dfnc_nipype.io.files import read_json
 from dfnc_nipype.io.label_tables import read_nodes
 from dfnc_nipype.io.matrices import Matrix, read_matrix
 from dfnc_nipype.io.runs import Run
@@ -43,6 +47,20 @@ def settle_layout(candidates: list[Run], settings: Settings) -> dict[str, Any]:
         ]
         names = list(Counter(orders).most_common(1)[0][0])
     return {"time_axis": axis, "names": names, "named": bool(common)}
+
+
+def recall_layout(unfetched: Iterable[Run], settings: Settings) -> dict[str, Any] | None:
+    """The layout under which a run was read before its content was dropped, unless another is asked for."""
+    for run in unfetched:
+        record = Receipt(settings.output_dir, f"signals/{run.name}").stored() or {}
+        if (layout := record.get("layout")) and settings.time_axis in (
+            "auto",
+            ("rows", "columns")[layout["time_axis"]],
+        ):
+            with suppress(InputError):
+                sidecar = read_json(Path(settings.output_dir, record["path"]).with_suffix(".json"))
+                return layout | {"names": sidecar["Columns"]}
+    return None
 
 
 def _settle_axis(examined: list[tuple[Run, Matrix]], settings: Settings) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import reading, require_file
+from dfnc_nipype.io.isolation import isolated
 from dfnc_nipype.io.tables import column_key, is_missing, is_number, read_rows, to_numbers
 
 MAX_VALUES = 50_000_000
@@ -94,7 +95,6 @@ def _read_image(path: str) -> Matrix:
 def _read_mat(path: str, variable: str | None) -> np.ndarray:
     import h5py
     from scipy.io import loadmat, whosmat
-    from scipy.io.matlab import MatReadError
 
     def choose(shapes: dict[str, tuple[int, ...]]) -> str:
         matrices = [name for name, shape in shapes.items() if sum(length > 1 for length in shape) >= 2]
@@ -104,13 +104,16 @@ def _read_mat(path: str, variable: str | None) -> np.ndarray:
         _check_shape(shapes[chosen[0]], path)
         return chosen[0]
 
-    with reading(path, "a MATLAB file", "Save it again.", MatReadError, IndexError, TypeError):
+    def read() -> np.ndarray:
         if h5py.is_hdf5(path):  # version 7.3, whose axes are stored in reverse
             with h5py.File(path) as stored:
                 name = choose({name: item.shape for name, item in stored.items() if isinstance(item, h5py.Dataset)})
                 return _numbers(stored[name][()].T, path)
         name = choose({name: shape for name, shape, kind in whosmat(path) if kind not in ("char", "cell", "struct")})
         return _numbers(np.asarray(loadmat(path, variable_names=[name])[name]), path)
+
+    with reading(path, "a MATLAB file", "Save it again."):
+        return isolated(read)
 
 
 def _read_text(path: str) -> Matrix:

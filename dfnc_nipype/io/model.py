@@ -6,23 +6,26 @@ from typing import Any
 import numpy as np
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.derivatives import format_version
+from dfnc_nipype.io.derivatives import FORMAT_VERSION, format_version
 from dfnc_nipype.io.files import read_json, reading
-from dfnc_nipype.io.receipts import content_digest
+from dfnc_nipype.io.identity import content_digest
 from dfnc_nipype.settings import Settings, flag
 
+EARLIER = "earlier"  # the folder for regions that were replaced, and are still needed
 # The settings that give windows their meaning. New people must share them with the model.
-_SIGNALS = ("window", "taper_sigma", "remove_run_mean", "high_pass", "low_pass", "fd_thresh")
+_SIGNALS = ("window", "taper_sigma", "remove_run_mean", "high_pass", "low_pass", "fd_thresh", "spike_thresh")
 _IMAGES = ("regions", "atlas", "smoothing", "denoise")
 
 
-def describe_model(settings: Settings, regions_file: str | None, names: list[str], named: bool) -> dict[str, Any]:
-    """The part of ``model.json`` that says what the states can be applied to."""
+def describe_model(settings: Settings, regions: list[str] | None, names: list[str], named: bool) -> dict[str, Any]:
+    """The part of ``model.json`` that says what the states can be applied to. ``regions``: image and digest."""
+    regions_file, regions_digest = regions or (None, None)
     return {
+        "format": FORMAT_VERSION,
         "settings": _shared(settings) | ({"template": settings.template} if settings.template else {}),
         "from_images": not settings.timeseries,
         "regions_file": regions_file,
-        "regions_digest": regions_file and content_digest(Path(settings.output_dir, regions_file)),
+        "regions_digest": regions_digest,
         "template_digest": content_digest(settings.template) if settings.template else None,
         "regions": names,
         "regions_are_named": named,
@@ -47,9 +50,22 @@ def read_centroids(root: str) -> np.ndarray:
     return centroids
 
 
+def regions_root(root: str) -> Path:
+    """The folder under which the model's ``regions_file`` lies. Regions that were replaced since are set aside."""
+    model = read_model(root)
+    for folder in (Path(root), Path(root, EARLIER, model["regions_digest"])):
+        if (image := folder / model["regions_file"]).is_file() and content_digest(image) == model["regions_digest"]:
+            return folder
+    raise InputError(
+        f"{Path(root, model['regions_file'])}: is missing, or is not the image that the states were fitted with. Run"
+        " that group level again."
+    )
+
+
 def inherited_settings(root: str, from_images: bool) -> dict[str, Any]:
     """The model's settings, as defaults for the new analysis."""
-    return {name: value for name, value in read_model(root)["settings"].items() if from_images or name in _SIGNALS}
+    theirs = {"spike_thresh": 0.0} | read_model(root)["settings"]  # format 1 censored no spikes
+    return {name: value for name, value in theirs.items() if from_images or name in _SIGNALS}
 
 
 def check_model(settings: Settings) -> None:
@@ -68,11 +84,7 @@ def check_model(settings: Settings) -> None:
                 "Leave the option out, and the model's value is used."
             )
     if model["regions_file"] and not settings.timeseries:
-        with reading(image := Path(root, model["regions_file"]), "the model's regions"):
-            if content_digest(image) != model["regions_digest"]:
-                raise InputError(
-                    f"{image}: is not the image that the states were fitted with. Run that group level again."
-                )
+        regions_root(root)
     if settings.template:
         with reading(settings.template, "a template"):
             if content_digest(settings.template) != model["template_digest"]:

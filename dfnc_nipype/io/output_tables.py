@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.io.columns import describe
-from dfnc_nipype.io.files import StrPath, write_bytes, write_json
-from dfnc_nipype.io.receipts import Receipt
+from dfnc_nipype.io.files import StrPath, write_json, write_text
 
 
 def write_table(receipt: Receipt, name: str, table: pd.DataFrame, about: Mapping[str, Any] | None = None) -> str:
@@ -21,7 +21,7 @@ def write_table(receipt: Receipt, name: str, table: pd.DataFrame, about: Mapping
         lambda column: column.map(as_text) if column.dtype.kind == "O" else column
     )
     text = table.to_csv(sep="\t", index=False, na_rep="n/a", float_format="%.8g", lineterminator="\n")
-    return write_bytes(receipt.claim(f"{name}.tsv"), text.encode())
+    return write_text(receipt.claim(f"{name}.tsv"), text)
 
 
 def write_matrix(
@@ -42,7 +42,7 @@ def write_matrix(
         rows, names = [f"{label}\t{row}" for label, row in zip(names, rows, strict=True)], ["name", *names]
         sidecar["name"] = {"Description": describe("name")}
     write_json(receipt.claim(f"{name}.json"), sidecar | dict(about))
-    return write_bytes(receipt.claim(f"{name}.tsv"), "\n".join(["\t".join(names), *rows, ""]).encode())
+    return write_text(receipt.claim(f"{name}.tsv"), "\n".join(["\t".join(names), *rows, ""]))
 
 
 def read_table(path: StrPath) -> pd.DataFrame:

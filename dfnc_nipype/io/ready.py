@@ -7,8 +7,7 @@ from glob import escape, glob, iglob
 from typing import Any
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.files import require_file
-from dfnc_nipype.io.layout import N_EXAMINED, settle_layout
+from dfnc_nipype.io.layout import N_EXAMINED, recall_layout, settle_layout
 from dfnc_nipype.io.matrices import read_matrix
 from dfnc_nipype.io.runs import (
     RUN_ENTITIES,
@@ -59,8 +58,9 @@ def find_ready_runs(settings: Settings) -> Study:
             _complete(run, dataset, motion_files, settings)
         except InputError as error:
             run.problem = str(error)
-    readable = [run for run in candidates if run.problem is None]
-    layout = settle_layout(readable, settings)
+    readable = [run for run in candidates if not (run.problem or run.unfetched)]
+    unfetched = (run for run in candidates + selected if run.unfetched)
+    layout = recall_layout(unfetched, settings) or settle_layout(readable, settings)
     if readable and not layout["names"]:
         _point_to_deeper_files(root, str(settings.timeseries), readable[0])
     return Study(selected, [], layout=layout)
@@ -169,16 +169,32 @@ def _names_another_run(path: str, run: Run, root: str) -> bool:
 
 
 def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], settings: Settings) -> None:
-    require_file(run.source)
+    if _from_xcpd(run):
+        run.outliers, run.motion = (_xcpd_companion(run, dataset, ending) for ending in ("outliers.tsv", "motion.tsv"))
+    with run.unless_unfetched():
+        _read_sidecars(run, dataset, settings.tr)
+    run.tr = run.tr or settings.tr
+    if settings.motion:
+        found = [path for path in motion_files[run.name] if not _names_another_run(path, run, dataset.root)]
+        if len(found) != 1:
+            raise InputError(
+                f"{run.source}: {len(found)} files of --motion belong to it, not one. Give each the sub-… and run-… of"
+                " its run."
+            )
+        run.motion = found[0]
+    run.require(run.source, run.motion, run.outliers)
+
+
+def _xcpd_companion(run: Run, dataset: Dataset, ending: str) -> str | None:
+    folder, entities = dataset.folder(os.path.dirname(run.source)), split_name(run.source)[0]
+    found = folder.companions(ending, entities | {"desc": "filtered"})
+    return next((path for path in found if run.entities.items() <= split_name(path)[0].items()), None)
+
+
+def _read_sidecars(run: Run, dataset: Dataset, given_tr: float | None) -> None:
     metadata = dataset.metadata(run.source)
     if _from_xcpd(run):
-        folder, entities = dataset.folder(os.path.dirname(run.source)), split_name(run.source)[0]
-
-        def own(ending: str) -> str | None:
-            found = folder.companions(ending, entities | {"desc": "filtered"})
-            return next((path for path in found if run.entities.items() <= split_name(path)[0].items()), None)
-
-        run.outliers, run.motion = own("outliers.tsv"), own("motion.tsv")
+        folder = dataset.folder(os.path.dirname(run.source))
         if not (run.outliers or run.motion or "Cleaning" in metadata):
             run.warnings.append(
                 "No _outliers.tsv lies beside the signals. If XCP-D deleted volumes, the gaps are unknown."
@@ -189,19 +205,10 @@ def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], se
             if name.startswith(run.name + "_space") and name.endswith("desc-denoised_bold.json")
         ]
         metadata = (dataset.metadata(os.path.join(folder.path, denoised[0])) if denoised else {}) | metadata
-    given = settings.tr
-    if given is None and "RepetitionTime" not in metadata and run.source.endswith(".ptseries.nii"):
+    if given_tr is None and "RepetitionTime" not in metadata and run.source.endswith(".ptseries.nii"):
         metadata["RepetitionTime"] = read_matrix(run.source).tr
-    set_repetition_time(run, metadata, given)
+    set_repetition_time(run, metadata, given_tr)
     run.band = _applied_band(metadata.get("SoftwareFilters"))
-    if settings.motion:
-        found = [path for path in motion_files[run.name] if not _names_another_run(path, run, dataset.root)]
-        if len(found) != 1:
-            raise InputError(
-                f"{run.source}: {len(found)} files of --motion belong to it, not one. Give each the sub-… and run-… of"
-                " its run."
-            )
-        run.motion = found[0]
 
 
 def _applied_band(filters: Any) -> list[float]:

@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dfnc_nipype.engine.earlier_regions import STUDY_REGIONS
+from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.engine.staging import Piece
+from dfnc_nipype.engine.stamps import Inputs
 from dfnc_nipype.io.atlases import check_space, region_files
-from dfnc_nipype.io.files import read_json, reading, write_bytes, write_json
+from dfnc_nipype.io.files import read_json, reading, write_bytes
 from dfnc_nipype.io.grids import Grid
+from dfnc_nipype.io.identity import content_digest, fingerprint
 from dfnc_nipype.io.images import label_image, read_maps, write_image
-from dfnc_nipype.io.model import read_model
+from dfnc_nipype.io.model import read_model, regions_root
 from dfnc_nipype.io.output_tables import read_table, write_matrix, write_table
-from dfnc_nipype.io.receipts import Receipt, fingerprint, signature
-from dfnc_nipype.io.runs import Run, split_name, stem
+from dfnc_nipype.io.runs import Run, Study, split_name, stem
+from dfnc_nipype.io.scaffold import study_sample
 from dfnc_nipype.settings import CLEANING, REGIONS, Settings
-
-STUDY_RECEIPT = "regions/study"
 
 
 @dataclass
@@ -40,12 +43,50 @@ class Regions:
         return float(kept.sum() / (kept / self.label_table.set_index("index")["kept_share"]).sum())
 
 
-def regions_key(sample: Sequence[Run], space: str, settings: Settings) -> str:
-    """What the regions depend on."""
+def regions_key(sample: Sequence[Run], space: str, settings: Settings) -> tuple[str, Inputs]:
+    """What the regions depend on. Whole labels need only the sample's masks."""
     files = [Path(settings.model, "group", "model.json")] if settings.model else region_files(settings, space)
-    runs = [run.state() for run in sample]
+    sources = [(path.name, content_digest(path)) for path in files]
+    options = settings.values(REGIONS) | {"atlas": os.path.basename(settings.atlas), "atlas_labels": None}
     learnt = [settings.values(CLEANING), settings.random_seed] if settings.regions == "hdbscan" else []
-    return fingerprint(runs, space, settings.values(REGIONS), learnt, [(path, signature(path)) for path in files])
+    own = {run.name: run.inputs(settings.denoise) for run in sample}
+    inputs = Inputs(
+        {
+            f"{name} {role}": path
+            for name, one in own.items()
+            for role, path in one.files.items()
+            if learnt or role in ("mask", "to_template")
+        },
+        {f"{name} {fact}": value for name, one in own.items() for fact, value in one.facts.items()},
+    )
+    return fingerprint(list(own), space, options, learnt, sources), inputs
+
+
+def settle_sample(study: Study, settings: Settings, name: str) -> list[Run]:
+    """The runs to learn the regions called ``name`` from.
+
+    New regions would make useless the signals of runs whose content was dropped, so then the earlier sample stands.
+    """
+    receipt = Receipt(settings.output_dir, name)
+    if isinstance(stored := receipt.stored(), dict):
+        earlier = [run for run in study.candidates if run.name in stored["sample"]]
+        unfetched = (run for run in study.candidates + study.runs if run.unfetched)
+        needed = any(run in earlier or Receipt(receipt.root, f"signals/{run.name}").exists() for run in unfetched)
+        if needed and receipt.result(*regions_key(earlier, study.space, settings)):
+            return earlier
+    return study_sample(study, settings)
+
+
+def regions_piece(image: str) -> Piece:
+    """The piece that a label image belongs to, with the image's path within it as its result."""
+    root = Path(image).parents[2]
+    name = Path(image).relative_to(root)
+    return Piece(f"regions/{name.parts[0]}" if name.parts[0][:4] == "sub-" else STUDY_REGIONS, str(root), str(name))
+
+
+def regions_identity(image: str) -> list[str]:
+    """How signals and states name the regions that they were made with: the image's path in OUTPUT, and its digest."""
+    return [regions_piece(image).result, content_digest(image)]
 
 
 def write_regions(
@@ -76,22 +117,21 @@ def write_regions(
             text,
             labelled=True,
         )
-    if person is None:
-        write_json(receipt.claim(f"atlas-{name}_description.json"), {"Name": name, "License": atlas["licence"]})
     return image
 
 
-def adopt_regions(receipt: Receipt, model: str, space: str) -> str:
-    """Copy a model's regions, and return the image's path within OUTPUT."""
-    image = Path(read_model(model)["regions_file"])
-    check_space(Path(model, image), space)
-    prefix = stem(image).removesuffix("_dseg")
-    names = [path.relative_to(model) for path in sorted(Path(model, image.parent).glob(f"{prefix}_*"))]
-    for name in {image, *names, Path(f"atlas-{split_name(image.name)[0]['atlas']}_description.json")}:
-        with reading(Path(model, name), "a part of the model"):
-            content = Path(model, name).read_bytes()
-        write_bytes(receipt.claim(str(name)), content)
-    return str(image)
+def adopt_regions(receipt: Receipt, model: str, space: str) -> tuple[str, dict[str, str]]:
+    """Copy a model's regions. Returns the image's path within OUTPUT, and the atlas's description."""
+    image, root = Path(read_model(model)["regions_file"]), regions_root(model)
+    check_space(root / image, space)
+    prefix, atlas = stem(image).removesuffix("_dseg"), split_name(image.name)[0]["atlas"]
+    endings = ("dseg.tsv", "dseg.json", "labels.tsv", "labels.json")
+    optional = sorted((root / image.parent).glob(f"{prefix}_stat-dissimilarity_relmat.*"))
+    for name in (image.name, *(f"{prefix}_{ending}" for ending in endings), *(path.name for path in optional)):
+        with reading(path := root / image.with_name(name), "a part of the model"):
+            content = path.read_bytes()
+        write_bytes(receipt.claim(str(image.with_name(name))), content)
+    return str(image), {"Name": atlas, "License": read_json(Path(model, f"atlas-{atlas}_description.json"))["License"]}
 
 
 def read_regions(image: str) -> Regions:

@@ -15,10 +15,10 @@ from dfnc_nipype.core.elbow import find_elbow
 from dfnc_nipype.core.kmeans import cluster_means
 from dfnc_nipype.core.measures import count_steps, state_measures, tally_runs
 from dfnc_nipype.core.windows import window_width
+from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.io.columns import describe
 from dfnc_nipype.io.files import array_writer, write_array, write_bytes, write_json
 from dfnc_nipype.io.output_tables import write_matrix, write_table
-from dfnc_nipype.io.receipts import Receipt
 from dfnc_nipype.io.runs import RUN_ENTITIES
 
 _STATES_SIDECAR = json.dumps(
@@ -30,6 +30,8 @@ class RunResult(NamedTuple):
     run: dict[str, Any]  # its record in the cohort
     states: np.ndarray
     sums: np.ndarray
+    settled_sums: np.ndarray
+    settled_counts: np.ndarray
     static: np.ndarray
     inertia: float
     distance_ratio: float
@@ -52,7 +54,7 @@ def write_fit(receipt: Receipt, cohort: dict[str, Any], fit: dict[str, Any], cen
     for state, edges in enumerate(centres, 1):
         text = "Fisher z with this region; 0 on the diagonal."
         write_matrix(receipt, f"group/state-{state}_relmat", edges_to_matrix(edges, 0), names, {}, text, labelled=True)
-    model = cohort["model"] | {"n_states": len(centres), "warnings": cohort["warnings"]}
+    model = cohort["model"] | {"n_states": len(centres), "warnings": cohort["warnings"], "fit": cohort["fit"]}
     if curve := fit["inertia_curve"]:
         elbow = find_elbow(np.array(curve))
         model["elbow"] = {"n_states": elbow.n_states, "clear": elbow.clear}
@@ -82,13 +84,20 @@ def write_measures(
         }
         steps_path = receipt.claim("group/run_transition_counts.npy")
         write_steps = stack.enter_context(array_writer(steps_path, (len(runs), shape[0], shape[0] + 2), np.int32))
+        settled_path = receipt.claim("group/run_settled_connectivity.npy")
+        write_settled = stack.enter_context(array_writer(settled_path, (len(runs), *shape)))
+        counts_path = receipt.claim("group/run_settled_counts.npy")
+        write_counts = stack.enter_context(array_writer(counts_path, (len(runs), shape[0]), np.int32))
         for unit, group, columns in _units(results):
             steps = np.array([count_steps(one.states, shape[0]) for one in group])
             if unit == "run":
                 _write_sequence(receipt, group[0], window)
                 write_steps(steps)
+                write_settled(cluster_means(group[0].settled_sums, group[0].settled_counts, np.nan))
+                write_counts(group[0].settled_counts)
             trs = np.array([one.run["tr"] for one in group])
-            total, seconds = tally_runs(steps, trs), trs * steps.sum(axis=(1, 2))
+            total = tally_runs(steps, trs, np.array([len(one.states) for one in group]))
+            seconds = trs * steps.sum(axis=(1, 2))
             shares = seconds / max(seconds.sum(), 1e-30)
             rows[unit].append(columns | state_measures(total) | _quality(group, shares))
             writers[unit, "state"](

@@ -3,12 +3,14 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from dfnc_nipype.io.files import StrPath
-from dfnc_nipype.io.receipts import signature
+from dfnc_nipype.engine.stamps import Inputs
+from dfnc_nipype.errors import NotFetchedError
+from dfnc_nipype.io.files import StrPath, require_file
 
 # The entities that tell one run from another, in BIDS order, with their names in tables and filters.
 RUN_ENTITIES = {
@@ -38,6 +40,7 @@ class Run:
     regressors: Any = None  # from Python only: volumes × confounds, and the volumes to keep
     sample_mask: Any = None
     problem: str | None = None
+    unfetched: str | None = None  # says which file's content is absent; signals in OUTPUT can stand in
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -62,20 +65,27 @@ class Run:
         }
         return {"participant_id": f"sub-{self.participant}", **others}
 
-    def state(self) -> list[Any]:
-        """All about the run that its results depend on."""
-        sidecar = self.confounds and self.confounds.removesuffix(".tsv") + ".json"
-        files = (
-            self.source,
-            self.mask,
-            self.confounds,
-            sidecar,
-            self.motion,
-            self.outliers,
-            self.from_template,
-            self.to_template,
-        )
-        return [vars(self), [signature(path) for path in files if path]]
+    def inputs(self, denoise: str) -> Inputs:
+        """All about the run that its results depend on, wherever its files lie."""
+        roles = ("source", "mask", "confounds", "motion", "outliers", "from_template", "to_template")
+        files = {role: path for role in roles if (path := getattr(self, role))}
+        if self.confounds and "acompcor" in denoise.lower():
+            files["sidecar"] = self.confounds.removesuffix(".tsv") + ".json"
+        facts = {"prefix": self.prefix, "tr": self.tr, "dummy_scans": str(self.dummy_scans)}
+        return Inputs(files, facts | {"band": self.band if self.tr else None})
+
+    def require(self, *paths: str | None) -> None:
+        """Insist that the files are there, if only by name."""
+        for path in filter(None, paths):
+            with self.unless_unfetched():
+                require_file(path)
+
+    @contextmanager
+    def unless_unfetched(self) -> Iterator[None]:
+        try:
+            yield
+        except NotFetchedError as error:
+            self.unfetched = self.unfetched or str(error)
 
 
 @dataclass

@@ -8,7 +8,7 @@ import numpy as np
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.atlases import Atlas
-from dfnc_nipype.io.confounds import plan_cleaning
+from dfnc_nipype.io.extraction import plan_image
 from dfnc_nipype.io.files import blame
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import Series
@@ -47,9 +47,7 @@ def draw_sample(candidates: Iterable[Run], settings: Settings) -> tuple[list[Run
     sample, problems = [], []
     for run in candidates:
         try:
-            series = Series(run.source)
-            series.mask(run.mask)
-            plan_cleaning(run, series.n_volumes, settings)
+            plan_image(run, settings)
         except InputError as error:
             problems.append(str(error))
         else:

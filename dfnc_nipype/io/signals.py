@@ -1,21 +1,26 @@
 """A run's cleaned signals in OUTPUT, which is all that the group level reads of it."""
 
+import io
 import os
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dfnc_nipype.core.edges import is_extreme, near_unit
+from dfnc_nipype.engine.receipts import Receipt, changed_meanwhile
+from dfnc_nipype.engine.staging import Output
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io import extraction as extract
 from dfnc_nipype.io.atlases import region_files
 from dfnc_nipype.io.columns import describe
 from dfnc_nipype.io.files import write_array, write_json
+from dfnc_nipype.io.identity import content_digest, digest, fingerprint
 from dfnc_nipype.io.images import write_image
 from dfnc_nipype.io.output_tables import write_matrix
-from dfnc_nipype.io.receipts import Receipt, content_digest, fingerprint, signature
-from dfnc_nipype.io.regions import read_regions
+from dfnc_nipype.io.regions import read_regions, regions_identity
 from dfnc_nipype.io.runs import Run, split_name
 from dfnc_nipype.io.templates import load_template
 from dfnc_nipype.settings import CLEANING, Settings
@@ -24,34 +29,27 @@ from dfnc_nipype.settings import CLEANING, Settings
 class SignalWriter:
     """Extracts, cleans and writes the runs that share one set of regions."""
 
-    def __init__(self, settings: Settings, space: str, layout: dict[str, Any], regions_file: str | None) -> None:
-        self._settings, self._space, self._layout, self._regions_file = settings, space, layout, regions_file
+    def __init__(
+        self, output: Output, settings: Settings, space: str, layout: dict[str, Any], regions_file: str | None
+    ) -> None:
+        self._output, self._settings, self._space, self._layout = output, settings, space, layout
+        self._regions_file = regions_file
+        self._regions = regions_file and regions_identity(regions_file)
         if settings.timeseries:
             regions: Any = [layout, settings.mat_variable, settings.time_axis]
         elif regions_file:
-            regions = [
-                os.path.basename(regions_file),
-                content_digest(regions_file),
-                self._source[0],
-                settings.min_coverage,
-            ]
+            regions = [self._regions, self._source[0], settings.min_coverage]
+            if regions_identity(regions_file) != self._regions:
+                raise changed_meanwhile(regions_file)
         else:
-            regions = [settings.smoothing_mm, [(path, signature(path)) for path in region_files(settings, space)]]
+            regions = [settings.smoothing_mm, list(map(content_digest, region_files(settings, space)))]
         self._key = fingerprint(settings.values(CLEANING), regions)
 
     def obtain(self, run: Run) -> dict[str, Any]:
-        """The run's record, with a ``problem`` if it cannot be used. Signals that are current are left alone."""
-        receipt, problem = Receipt(self._settings.output_dir, f"signals/{run.name}"), run.problem
-        known = {"name": run.name, "prefix": run.prefix, "columns": run.columns, "source": run.source}
-        if problem is None:
-            try:
-                return known | receipt.obtain(
-                    fingerprint(self._key, run.state()), lambda receipt: self._write(receipt, run)
-                )
-            except InputError as error:
-                problem = str(error)
-        receipt.discard()
-        return known | {"problem": problem}
+        """The run's record. Signals that are current are left alone, and so are those that cannot be replaced."""
+        inputs = run.inputs(self._settings.denoise)
+        piece = self._output.obtain(f"signals/{run.name}", self._key, lambda receipt: self._write(receipt, run), inputs)
+        return piece.result | {"root": piece.root, "warnings": run.warnings + piece.result["warnings"]}
 
     @cached_property
     def _source(self) -> tuple[list[str], str, Callable[[Run], extract.Extraction]]:
@@ -71,6 +69,9 @@ class SignalWriter:
         return names, "desc-ica", lambda run: extract.extract_components(run, grid, template, names, settings)
 
     def _write(self, receipt: Receipt, run: Run) -> dict[str, Any]:
+        if run.unfetched:
+            made_otherwise = Receipt(self._output.root, receipt.name).exists()
+            raise InputError(run.unfetched + (" Its signals in OUTPUT were made otherwise." if made_otherwise else ""))
         names, tag, extractor = self._source
         found = extractor(run)
         cleaning, name = found.cleaning, f"{run.prefix}_{tag}_timeseries"
@@ -95,8 +96,9 @@ class SignalWriter:
         if self._settings.timeseries:
             # Binary, as text would take longer than the rest of the analysis. Centring spares float32's digits.
             write_json(receipt.claim(f"{name}.json"), about | {"Columns": names}, indent=None)
+            signals -= signals[cleaning.kept].mean(axis=0)
             path = write_array(
-                receipt.claim(f"{name}.npy"), (signals - signals[cleaning.kept].mean(axis=0)).astype(np.float32)
+                receipt.claim(f"{name}.npy"), signals.astype(np.float64 if is_extreme(signals) else np.float32)
             )
         else:
             about["Coverage"] = dict(zip(names, found.coverage.round(4).tolist(), strict=True))
@@ -116,24 +118,32 @@ class SignalWriter:
             "degrees_of_freedom": round(cleaning.degrees_of_freedom, 1),
             "missing": np.flatnonzero(missing).tolist(),
             "lacking": {str(region): round(found.coverage[region], 3) for region in np.flatnonzero(found.coverage < 1)},
-            "warnings": run.warnings + found.warnings,
+            "warnings": found.warnings,
+            "regions": self._regions,
+            "layout": {key: value for key, value in self._layout.items() if key != "names"},
         }
         return record | _write_motion(receipt, run, found.displacement)
 
 
-def read_signals(root: str, record: dict[str, Any], columns: list[int]) -> np.ndarray:
+def read_signals(record: dict[str, Any], columns: list[int]) -> np.ndarray:
     """Volumes × the study's regions, with NaN at censored volumes."""
-    path = os.path.join(root, record["path"])
-    return (np.load(path) if path.endswith(".npy") else _read_numbers(path))[:, columns]
+    return near_unit(_read_checked(os.path.join(record["root"], record["path"]), record["digest"])[:, columns])
 
 
-def read_displacement(root: str, record: dict[str, Any]) -> np.ndarray:
-    return _read_numbers(os.path.join(root, record["motion"]))[:, 0]
+def read_displacement(record: dict[str, Any]) -> np.ndarray:
+    return _read_checked(os.path.join(record["root"], record["motion"]), record["motion_digest"])[:, 0]
 
 
-def _read_numbers(path: str) -> np.ndarray:
-    with open(path, encoding="utf-8") as stream:
-        return np.loadtxt((line.replace("n/a", "nan") for line in stream), delimiter="\t", skiprows=1, ndmin=2)
+def _read_checked(path: str, expected: str) -> np.ndarray:
+    """Later results are keyed by the digest, so it must be that of what is read."""
+    content = Path(path).read_bytes() if os.path.exists(path) else b""
+    if digest(content) != expected:
+        raise changed_meanwhile(path)
+    if path.endswith(".npy"):
+        return np.load(io.BytesIO(content))
+    return np.loadtxt(
+        io.BytesIO(content.replace(b"n/a", b"nan")), delimiter="\t", skiprows=1, ndmin=2, encoding="utf-8"
+    )
 
 
 def _write_motion(receipt: Receipt, run: Run, displacement: np.ndarray | None) -> dict[str, Any]:

@@ -6,7 +6,9 @@ import numpy as np
 import scipy
 
 from dfnc_nipype.core.cleaning import Cleaning
+from dfnc_nipype.core.spikes import N_PATCHES, patch_means
 from dfnc_nipype.io.confounds import plan_cleaning
+from dfnc_nipype.io.extraction import without_artefacts
 from dfnc_nipype.io.files import blame
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import Series
@@ -28,14 +30,33 @@ def sketch_run(run: Run, grid: Grid, voxels: np.ndarray, length: int, settings: 
     cleaning, _ = plan_cleaning(run, series.n_volumes, settings)
     own = series.grid.voxels_of(grid, voxels, run.to_template)
     inside = np.append(series.mask(run.mask), False)[own]
-    kept = cleaning.kept & (cleaning.kept.cumsum() <= _MAX_SKETCHED_VOLUMES)
-    operator = _sketch_operator(replace(cleaning, kept=kept), length, settings.random_seed)
-
     # Volumes are read in file order, which the cache prefers, and put in label order at the end.
     read, order = np.unique(own[inside], return_inverse=True)
-    sketch, block = np.zeros((len(read), len(operator)), np.float32), np.empty((_BLOCK_VOLUMES, len(read)), np.float32)
-    with blame(run.source), np.errstate(invalid="ignore", over="ignore"):
-        for index, volume in enumerate(series.volumes(kept, read, settings.smoothing_mm)):
+    with blame(run.source):
+        sketch, patches = _stream_sketch(series, read, cleaning, length, settings)
+        if (
+            sound := without_artefacts(cleaning, patches, run, settings)
+        ) is not cleaning:  # rare: worth a second reading
+            sketch, _ = _stream_sketch(series, read, sound, length, settings)
+    result = np.zeros((len(voxels), sketch.shape[1]), np.float16)
+    result[inside] = sketch.astype(np.float16)[order]
+    return result
+
+
+def _stream_sketch(
+    series: Series, voxels: np.ndarray, cleaning: Cleaning, length: int, settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sketch, and each volume's ``patch_means``."""
+    sketched = cleaning.kept & (cleaning.kept.cumsum() <= _MAX_SKETCHED_VOLUMES)
+    operator = _sketch_operator(replace(cleaning, kept=sketched), length, settings.random_seed)
+    sketch = np.zeros((len(voxels), len(operator)), np.float32)
+    block, patches = np.empty((_BLOCK_VOLUMES, len(voxels)), np.float32), np.zeros((series.n_volumes, N_PATCHES))
+    volumes = series.volumes(cleaning.kept, voxels, settings.smoothing_mm)
+    with np.errstate(invalid="ignore", over="ignore"):
+        for index, (time, volume) in enumerate(zip(np.flatnonzero(cleaning.kept), volumes, strict=True)):
+            patches[time] = patch_means(volume)
+            if not sketched[time]:
+                continue
             if index == 0:
                 origin = volume
             row = index % _BLOCK_VOLUMES
@@ -46,9 +67,7 @@ def sketch_run(run: Run, grid: Grid, voxels: np.ndarray, length: int, settings: 
                 scipy.linalg.blas.sgemm(1, weights, values.T, 1, sketch.T, trans_b=True, overwrite_c=True)
         sketch *= (np.sqrt(len(operator)) / np.maximum(np.linalg.norm(sketch, axis=1), 1e-30))[:, None]
     sketch[~np.isfinite(sketch.sum(axis=1))] = 0
-    result = np.zeros((len(voxels), len(operator)), np.float16)
-    result[inside] = sketch.astype(np.float16)[order]
-    return result
+    return sketch, patches
 
 
 def _sketch_operator(cleaning: Cleaning, length: int, seed: int) -> np.ndarray:

@@ -34,7 +34,7 @@ def read_rows(path: StrPath, ragged: bool = True) -> Rows:
     if not content:
         raise InputError(f"{path}: the table is empty. Check that it was saved whole.")
     delimiter, width = _layout(content[:: len(content) // 20 + 1])
-    with reading(path, "a table", "Check its quotation marks.", csv.Error):
+    with reading(path, "a table", "Check its quotation marks."):
         reader = csv.reader(_prepare(lines, delimiter), delimiter=delimiter, skipinitialspace=True)
         numbered = [(reader.line_num, list(map(str.strip, row))) for row in reader]
     blank = [line for line, row in numbered if len(row) > 1 and not any(row)]

@@ -1,19 +1,27 @@
 """What the report opens with: warnings and findings, in plain words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from dfnc_nipype.report import words
 from dfnc_nipype.report.outputs import Outputs
+from dfnc_nipype.report.words import count, listing
 
 _STABLE_R = 0.8
 _LEVEL = 0.05
 _FEW_VOXELS_KEPT = 0.5
 _FEW_DEGREES_OF_FREEDOM = 15
+_MOSTLY_SITE = 0.5  # of the variance in occupancy
+_SITES_APART = 0.3  # in occupancy
 
 
 def warnings(outputs: Outputs) -> Iterator[str]:
     settings, states, runs = outputs.settings, outputs.states, outputs.runs
+    yield from _recurrence(states)
+    yield from _sites(outputs)
     elbow = outputs.model.get("elbow")
     if settings.n_states is None and elbow and not elbow["clear"]:
         yield (
@@ -23,17 +31,15 @@ def warnings(outputs: Outputs) -> Iterator[str]:
     elif settings.n_states is None and elbow and outputs.n_states == settings.max_states > 2:
         yield "The elbow lies at --max-states. Raise it to see whether more states fit better."
     if n_excluded := len(outputs.excluded_runs):
-        yield f"{_count(n_excluded, 'run')} of {n_excluded + len(runs)} left out; group/excluded.tsv gives the reasons."
+        yield f"{count(n_excluded, 'run')} of {n_excluded + len(runs)} left out; group/excluded.tsv gives the reasons."
     if n_lost := len(outputs.excluded_regions):
-        yield (
-            f"{_count(n_lost, 'region or label', 'regions or labels')} left out; group/excluded.tsv gives the reasons."
-        )
+        yield f"{count(n_lost, 'region or label', 'regions or labels')} left out; group/excluded.tsv gives the reasons."
     if outputs.regions and (kept := outputs.regions.kept_share) < _FEW_VOXELS_KEPT:
         yield f"Only {kept:.0%} of the labelled voxels belong to a region. --regions atlas keeps them all."
     if n_unknown := runs["mean_fd"].isna().sum():
-        which = "" if n_unknown == len(runs) else f" for {_count(n_unknown, 'run')} of {len(runs)}"
+        which = "" if n_unknown == len(runs) else f" for {count(n_unknown, 'run')} of {len(runs)}"
         yield f"Head motion is not known{which}, so it could not be censored, and states may reflect it."
-    elif not settings.fd_thresh:
+    if n_unknown < len(runs) and not settings.fd_thresh:
         yield "Censoring for motion was turned off."
     if unvisited := _states(states, states["n_people"] == 0):
         yield f"Nobody visits {unvisited}."
@@ -48,18 +54,17 @@ def warnings(outputs: Outputs) -> Iterator[str]:
         yield f"Time in {moving} goes with head motion across people."
     if n_poor := (runs["degrees_of_freedom"] < _FEW_DEGREES_OF_FREEDOM).sum():
         yield (
-            f"Cleaning leaves under {_FEW_DEGREES_OF_FREEDOM} independent values in {_count(n_poor, 'run')}. Consider a"
-            " smaller --denoise."
+            f"Cleaning leaves under {_FEW_DEGREES_OF_FREEDOM} independent values in {count(n_poor, 'run')}. Consider a"
+            f" wider band{'' if settings.timeseries else ', or a smaller --denoise'}."
         )
     if settings.high_pass_hz < 0.99 / settings.window:
         yield "The high-pass is below 1 / window, so slow drifts can look like changes of connectivity."
-    if outputs.contrast:
-        yield from outputs.contrast["warnings"]
-        if left_out := list(outputs.contrast["left_out"]):
-            yield (
-                f"The tests leave out {_count(len(left_out), 'person', 'people')} with missing values:"
-                f" {_some(left_out)}."
-            )
+    if outputs.contrast and not settings.adjust:
+        yield "With --no-adjust, an effect may come from motion, censoring, site, scan length or TR."
+    if outputs.contrast and (left_out := list(outputs.contrast["left_out"])):
+        yield (
+            f"The tests leave out {count(len(left_out), 'person', 'people')} with missing values: {listing(left_out)}."
+        )
     yield from outputs.model["warnings"]
 
 
@@ -67,21 +72,14 @@ def findings(outputs: Outputs) -> Iterator[str]:
     settings, states, people = outputs.settings, outputs.states, outputs.people
     how = "taken from a model" if settings.model else "as asked" if settings.n_states else "chosen at the elbow"
     yield (
-        f"{outputs.n_states} states ({how}) among {len(outputs.nodes)} regions, in {_count(len(outputs.runs), 'run')}"
-        f" of {_count(len(people), 'person', 'people')}. They take"
-        f" {_some((f'{share:.0%}' for share in states['occupancy']), 12)} of the time."
+        f"{outputs.n_states} states ({how}) among {len(outputs.nodes)} regions, in {count(len(outputs.runs), 'run')}"
+        f" of {count(len(people), 'person', 'people')}. They take"
+        f" {listing((f'{share:.0%}' for share in states['occupancy']), 12)} of the time."
     )
     if outputs.contrast:
-        yield _contrast(outputs)
+        yield _contrast(outputs.contrast, outputs.statistics, outputs.n_states)
     if len(outputs.null):
-        primary = outputs.null.iloc[0]
-        verdict = "more than" if primary["p"] <= _LEVEL else "not reliably more than"
-        few = " With under 19 surrogates, p cannot reach 0.05." if primary["n_surrogates"] < 19 else ""
-        yield (
-            f"Clustered into {settings.null_states} states, the cohort has {primary['observed']:.2%} of its windows'"
-            f" variance explained, {verdict} stationary surrogates have ({primary['surrogate_min']:.2%} to"
-            f" {primary['surrogate_max']:.2%}; p = {primary['p']:.3g}).{few}"
-        )
+        yield _null(outputs.null.iloc[0], settings.null_states)
     elif not settings.model:
         yield "Clustering finds states in stationary noise too. This analysis did not test against that; --null does."
 
@@ -89,46 +87,110 @@ def findings(outputs: Outputs) -> Iterator[str]:
 def order_verdict(outputs: Outputs) -> str:
     """Whether a smaller L would have given the same two-step states."""
     orders, largest = outputs.orders, outputs.settings.max_order
-    changed = orders.loc[orders["r_distinctive"] < 0.95, "max_order"]
+    changed = orders.loc[~(orders["r_distinctive"] >= 0.95), "max_order"]
     if not len(changed):
         return f"The two-step states would not change with any smaller L, down to {orders['max_order'].min()}."
     if changed.max() < orders["max_order"].max():
         return (
-            f"The two-step states would not change with L from {changed.max() + 1} to {largest}, but would with a"
-            " smaller one."
+            f"The two-step states would not change with L from {changed.max() + 1} to {largest}, but would with"
+            f" {changed.max()}."
         )
     return f"The two-step states still change between L = {changed.max()} and L = {largest}." + (
-        " The refinement does not depend on them." if outputs.settings.refine else " Try a larger --max-order."
+        " They give the refinement only one of its starts." if outputs.settings.refine else " Try a larger --max-order."
     )
 
 
-def _contrast(outputs: Outputs) -> str:
-    contrast, table = outputs.contrast or {}, outputs.statistics
-    start = f"Test of {contrast['label']}, in {contrast['n_people']} people:"
-    edges = f" {_count(sum(contrast['edges_found'].values()), 'edge')} within states at a false discovery rate of 5%."
-    found = table[table["p_corrected"] <= _LEVEL]
-    if table["p_corrected"].isna().all():
-        return f"{start} no measure could be tested.{edges}"
-    if found.empty:
-        return (
-            f"{start} no measure shows an effect after correction (smallest corrected p ="
-            f" {table['p_corrected'].min():.2g}).{edges}"
+def _recurrence(states: pd.DataFrame) -> Iterator[str]:
+    if (states["n_visits"] <= 1).all():
+        yield (
+            "No state recurs: each is one unbroken stretch of time. These are periods of the scan, not recurring"
+            " states. More runs, or longer ones, are needed."
         )
-    effects = (f"{row.measure} ({row.effect:+.3g}, corrected p = {row.p_corrected:.2g})" for row in found.itertuples())
-    return f"{start} an effect on {_some(effects)}.{edges}"
+        return
+    if not states["n_returns"].any():
+        yield "No state recurs within a run: nobody returns to a state after leaving it."
+    if once := _states(states, states["n_visits"] == 1):
+        yield f"There is only one visit to {once}: an unbroken stretch of time that never recurs."
 
 
-def _count(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+def _sites(outputs: Outputs) -> Iterator[str]:
+    states = outputs.states
+    if "site_p" not in states:
+        return
+    differing = states["site_p"] < _LEVEL / len(states)
+    means = outputs.table("sites").set_index("site")
+    spans = np.ptp(means.filter(like="occupancy_").to_numpy(), axis=0)
+    is_site = differing & (states["site_variance"] >= _MOSTLY_SITE) & (spans >= _SITES_APART)
+    for row in states[is_site].itertuples():
+        own = means[f"occupancy_{row.state}"]
+        yield (
+            f"State {row.state} is mostly a mark of the site, which explains {row.site_variance:.0%} of the variance in"
+            f" its occupancy: it takes {own.max():.0%} of the time at site {own.idxmax()}, and {own.min():.0%} at site"
+            f" {own.idxmin()}."
+        )
+    if others := _states(states, differing & ~is_site):
+        yield f"Time in {others} differs between sites."
+
+
+def _contrast(contrast: dict[str, Any], table: pd.DataFrame, n_states: int) -> str:
+    start = f"Test of {contrast['label']}, in {contrast['n_people']} people:"
+    if causes := listing(contrast["inseparable"]):
+        return (
+            f"{start} {contrast['name']} cannot be told apart from {causes} in these people, so nothing was tested."
+            " Any difference could come from either. --no-adjust tests it regardless."
+        )
+    found, untested = table[table["p_corrected"] <= _LEVEL], table["p_corrected"].isna()
+    if untested.all():
+        sentences = [f"{start} no measure could be tested."]
+    elif found.empty:
+        smallest = table["p_corrected"].min()
+        sentences = [f"{start} no measure shows an effect after correction (smallest corrected p = {smallest:.2g})."]
+    else:
+        effects = [
+            f"{words.measure(row.measure)} ({_effect(row, contrast)}, corrected p = {row.p_corrected:.2g})"
+            for row in found.itertuples()
+        ]
+        sentences = [f"{start} an effect on {listing(effects)}."]
+    if untested.any() and not untested.all():
+        names = listing(map(words.measure, table["measure"][untested]))
+        sentences.append(f"Not testable, as too few people have it or it does not vary: {names}.")
+    if tested := contrast["states_tested"]:
+        sentences.append(
+            f"Edges that differ within {words.states(tested)}, at a false discovery rate of 5%:"
+            f" {contrast['n_edges_found']:,}."
+        )
+    if others := words.states(state for state in range(1, n_states + 1) if state not in tested):
+        where = f" in both levels of {contrast['name']}" if contrast["entity"] else ""
+        sentences.append(f"The edges of {others} are not testable, as too few people settle there{where}.")
+    return " ".join(sentences)
+
+
+def _effect(row: Any, contrast: dict[str, Any]) -> str:
+    if contrast["kind"] == "levels":
+        return f"partial η² = {row.effect:.2f}"
+    if row.measure.startswith("occupancy"):
+        value, unit = 100 * row.effect, "percentage points"
+    else:
+        value, unit = row.effect, "s" if row.measure.startswith("dwell") else "a minute"
+    amount = f"{value:+,.0f}" if abs(value) >= 100 else f"{value:+.3g}"
+    if contrast["kind"] == "slope":
+        return f"{amount} {unit} per unit of {contrast['name']}"
+    return f"{amount} {unit} in {contrast['name']} {contrast['levels'][1]}"
+
+
+def _null(test: pd.Series, n_states: int) -> str:
+    if pd.isna(test["p"]):
+        return "The test against surrogates could not be made, as the runs are too short for their windows to vary."
+    verdict = "more than" if test["p"] <= _LEVEL else "not reliably more than"
+    if test["observed"] < test["surrogate_min"]:
+        verdict = "less than"
+    few = " With under 19 surrogates, p cannot reach 0.05." if test["n_surrogates"] < 19 else ""
+    return (
+        f"{n_states} states explain {test['observed']:.2%} of the windows' variance within runs, {verdict} in"
+        f" stationary surrogates ({test['surrogate_min']:.2%} to {test['surrogate_max']:.2%}; p ="
+        f" {test['p']:.3g}).{few}"
+    )
 
 
 def _states(states: pd.DataFrame, chosen: pd.Series) -> str:
-    numbers = [str(state) for state in states.loc[chosen, "state"]]
-    return f"state{'s' * (len(numbers) > 1)} {_some(numbers, 12)}" if numbers else ""
-
-
-def _some(items: Iterable[str], most: int = 8) -> str:
-    items = list(items)
-    if len(items) > most:
-        items = [*items[:most], f"{len(items) - most} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return words.states(states.loc[chosen, "state"])

@@ -1,12 +1,21 @@
 """The methods paragraph, from the settings and the outputs of what really ran."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from dfnc_nipype import __version__
+from dfnc_nipype.core.batches import N_INIT
 from dfnc_nipype.core.cleaning import FILTER_ORDER
+from dfnc_nipype.core.elbow import LOOK_AHEAD
+from dfnc_nipype.core.states import N_SEARCH_STARTS
 from dfnc_nipype.core.windows import MIN_WEIGHT_KEPT
+from dfnc_nipype.io.columns import COVARIATES
 from dfnc_nipype.report.outputs import Outputs
+from dfnc_nipype.report.words import count, listing
 
 _REFERENCES = {
     "Campello et al. 2013": "Density-based clustering based on hierarchical density estimates. LNCS 7819, Springer.",
@@ -21,33 +30,71 @@ _REFERENCES = {
         "Two-step clustering-based pipeline for big dynamic functional network connectivity data. "
         "Frontiers in Neuroscience 16, 895637."
     ),
+    "Lancaster et al. 2000": (
+        "Automated Talairach atlas labels for functional brain mapping. Human Brain Mapping 10, 120–131."
+    ),
+    "Tzourio-Mazoyer et al. 2002": (
+        "Automated anatomical labeling of activations in SPM using a macroscopic anatomical parcellation of the MNI MRI"
+        " single-subject brain. NeuroImage 15, 273–289."
+    ),
+    "Rolls et al. 2015": (
+        "Implementation of a new parcellation of the orbitofrontal cortex in the automated anatomical labeling atlas."
+        " NeuroImage, doi:10.1016/j.neuroimage.2015.07.075."
+    ),
+    "Desikan et al. 2006": (
+        "An automated labeling system for subdividing the human cerebral cortex on MRI scans into gyral based regions"
+        " of interest. NeuroImage 31, 968–980."
+    ),
+    "Frazier et al. 2005": (
+        "Structural brain magnetic resonance imaging of limbic and thalamic volumes in pediatric bipolar disorder."
+        " American Journal of Psychiatry 162, 1256–1265."
+    ),
+    "Goldstein et al. 2007": (
+        "Hypothalamic abnormalities in schizophrenia: sex effects and genetic vulnerability. Biological Psychiatry 61,"
+        " 935–945."
+    ),
+    "Makris et al. 2006": (
+        "Decreased volume of left and total anterior insular lobule in schizophrenia. Schizophrenia Research 83,"
+        " 155–171."
+    ),
     "Lancaster et al. 2007": (
         "Bias between MNI and Talairach coordinates analyzed using the ICBM-152 brain template. "
         "Human Brain Mapping 28, 1194–1205."
     ),
 }
+_INTO_MNI = "split at the midline and moved into MNI space (Lancaster et al. 2007)"
 _ATLASES = {
     "talairach": (
-        "the grey-matter gyri of the Talairach atlas, split at the midline and moved into MNI space (Lancaster et al."
-        " 2007)"
+        "the gyri and nuclei of the Talairach atlas (Lancaster et al. 2000), which include the white matter within each"
+        f" gyrus, {_INTO_MNI}"
     ),
-    "brodmann": (
-        "the Brodmann areas and nuclei of the Talairach atlas, split at the midline and moved into MNI space (Lancaster"
-        " et al. 2007)"
+    "brodmann": f"the Brodmann areas and nuclei of the Talairach atlas (Lancaster et al. 2000), {_INTO_MNI}",
+    "aal": "the AAL2 atlas (Tzourio-Mazoyer et al. 2002; Rolls et al. 2015)",
+    "harvard-oxford": (
+        "the Harvard-Oxford atlas (the most probable label, at 25% or more; Frazier et al. 2005; Desikan et al. 2006;"
+        " Makris et al. 2006; Goldstein et al. 2007)"
     ),
-    "aal": "the AAL2 atlas",
-    "harvard-oxford": "the Harvard-Oxford atlas (the most probable label, at 25% or more)",
 }
 _SELECTIONS = {
     "distinct": "leaf clusters, joined where their signals were not distinct",
     "leaf": "leaf clusters",
     "eom": "excess of mass",
 }
+_CONFOUNDS = {
+    "6p": "6 motion terms",
+    "12p": "12 motion terms",
+    "24p": "24 motion terms",
+    "36p": "36 terms of motion, white matter, CSF and the global signal",
+    "wmcsf": "the mean white matter and CSF signals",
+    "gsr": "the global signal",
+    "acompcor": "the first aCompCor components with their cosines",
+}
+_MAX_TRS_TOLD = 4
 
 
 def methods_text(outputs: Outputs) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
-    parts = (_regions, _cleaning, _states, _tests)
+    parts = (_regions, _cleaning, _windows, _states, _tests)
     text = " ".join(
         [f"The analysis used dfnc-nipype {__version__}.", *(sentence for part in parts for sentence in part(outputs))]
     )
@@ -56,7 +103,7 @@ def methods_text(outputs: Outputs) -> tuple[str, list[str]]:
 
 def _regions(outputs: Outputs) -> Iterator[str]:
     settings, n_regions = outputs.settings, len(outputs.nodes)
-    smoothed = f" after smoothing by {settings.smoothing_mm:g} mm FWHM" * bool(settings.smoothing_mm)
+    smoothed = f" after smoothing by {settings.smoothing_mm:g} mm FWHM" if settings.smoothing_mm else ""
     if settings.timeseries:
         yield f"It started from the time series of {n_regions} regions."
         return
@@ -73,110 +120,155 @@ def _regions(outputs: Outputs) -> Iterator[str]:
     elif settings.regions == "atlas":
         yield f"The regions were the labels of {atlas}."
     else:
+        is_volume = outputs.regions is not None and outputs.regions.grid.is_volume
+        connected = "; connected regions" if settings.connected and is_volume else ""
         yield (
-            f"Each label of {atlas} was split by HDBSCAN (Campello et al. 2013;"
-            f" {_SELECTIONS[settings.cluster_selection]}; at least {settings.min_region_size:g}"
-            f" mm³{'; connected regions' * settings.connected}) on the first {settings.n_components} principal"
-            f" components of its standardised, cleaned voxel signals in {len(outputs.sample)} runs{smoothed}."
+            f"The labels were those of {atlas}. Within each, regions were sought by HDBSCAN (Campello et al. 2013;"
+            f" {_SELECTIONS[settings.cluster_selection]}; a smallest cluster of {settings.min_region_size:g}"
+            f" mm³{connected}) on the first {settings.n_components} principal components of its standardised, cleaned"
+            f" voxel signals in {count(len(outputs.sample), 'run')}{smoothed}. A label with no such structure stayed"
+            " whole, and voxels that fitted no region were left out."
         )
-    yield f"Signals of {n_regions} regions were the means of their unsmoothed voxels within each run's brain mask."
+    yield f"Signals of {n_regions} regions were the means of their voxels that each run covers, without smoothing."
 
 
 def _cleaning(outputs: Outputs) -> Iterator[str]:
     settings, runs, applied = outputs.settings, outputs.runs, outputs.model["filters"]
-    censored = f"{runs['n_censored'].sum() / runs['n_volumes'].sum():.1%} of volumes were censored in all"
-    if runs["mean_fd"].notna().any() and settings.fd_thresh:
-        yield (
-            f"Volumes with a framewise displacement over {settings.fd_thresh:g} mm, and any dummy volumes, were"
-            f" censored ({censored})."
-        )
-    else:
-        yield "No volume was censored for motion by this analysis" + (
-            f" ({censored}, as dummy or missing volumes)." if runs["n_censored"].any() else "."
-        )
-    bands = [
-        " and ".join(
-            f"a {kind} at {cutoff:.3g} Hz"
-            for kind, cutoff in zip(("high-pass", "low-pass"), band, strict=True)
-            if cutoff
-        )
-        or "no filter"
-        for band in applied
-    ]
-    if bands == ["no filter"]:
+    causes, has_motion = [], runs["mean_fd"].notna()
+    if has_motion.any() and settings.fd_thresh:
+        where = "" if has_motion.all() else f" (known for {has_motion.sum()} of {len(runs)} runs)"
+        causes.append(f"had a framewise displacement over {settings.fd_thresh:g} mm{where}")
+    if settings.dummy_scans:
+        causes.append(f"were among the first {settings.dummy_scans}")
+    elif settings.dummy_scans is None and not settings.timeseries:
+        causes.append("were marked as not yet in steady state")
+    causes.append("were blank or missing")
+    if settings.spike_thresh:
+        causes.append(f"stood out from their neighbours by over {settings.spike_thresh:g} robust standard deviations")
+    share = runs["n_censored"].sum() / runs["n_volumes"].sum()
+    yield (
+        f"Volumes were censored if they {listing(causes, last='or')}: {runs['n_censored'].sum():,} in all"
+        f" ({share:.1%})."
+    )
+    if not (has_motion.any() and settings.fd_thresh):
+        yield "No volume was censored for motion by this analysis."
+    if (bands := [_band(*band) for band in applied]) == ["no filter"]:
         yield "Signals were not filtered further."
     else:
-        gaps = ", with censored volumes interpolated linearly" * bool(runs["n_censored"].any())
+        gaps = ", with censored volumes interpolated linearly" if runs["n_censored"].any() else ""
         yield (
             f"Signals were given {' or, depending on the run, '.join(bands)} (zero-phase Butterworth of order"
             f" {FILTER_ORDER}{gaps})."
         )
-    if not settings.timeseries and settings.denoise.lower() != "none":
-        named = {"24p+wmcsf": "24 motion terms and the mean white matter and CSF signals"}.get(
-            settings.denoise, settings.denoise
-        )
-        yield f"Confounds ({named}) were treated alike, and regressed out over the kept volumes."
+    terms = [] if settings.timeseries else re.split(r"[+,\s]+", settings.denoise.strip())
+    if confounds := [_CONFOUNDS.get(term.lower(), term) for term in terms if term.lower() != "none"]:
+        yield f"Confounds ({listing(confounds, 40)}) were treated alike, and regressed out over the kept volumes."
     yield (
-        f"Runs needed {settings.min_time:g} s of kept volumes; {len(runs)} runs of {len(outputs.people)} people were"
-        f" used, and {len(outputs.excluded_runs)} left out."
+        f"Runs needed {settings.min_time:g} s of kept volumes. The analysis holds {count(len(runs), 'run')} of"
+        f" {count(len(outputs.people), 'person', 'people')}, and left out {count(len(outputs.excluded_runs), 'run')}."
     )
+
+
+def _band(high_pass: float, low_pass: float) -> str:
+    filters = [f"a linear detrend, a high-pass at {high_pass:.3g} Hz"] if high_pass else []
+    filters += [f"a low-pass at {low_pass:.3g} Hz"] if low_pass else []
+    return " and ".join(filters) or "no filter"
+
+
+def _windows(outputs: Outputs) -> Iterator[str]:
+    settings, trs = outputs.settings, sorted(outputs.runs["repetition_time"].unique())
+    widths = [round(settings.window / tr) for tr in trs]
+    boxes = [
+        f"{width} volumes, or {width * tr:.4g} s, at a TR of {tr:g} s" for width, tr in zip(widths, trs, strict=True)
+    ]
+    if len(boxes) > _MAX_TRS_TOLD:
+        lengths = np.multiply(widths, trs)
+        boxes = [f"{lengths.min():.4g} to {lengths.max():.4g} s, at TRs of {trs[0]:g} to {trs[-1]:g} s"]
+    taper = f"; convolved with a Gaussian of σ = {settings.taper_sigma:g} s" if settings.taper_sigma else ""
+    yield (
+        "Connectivity was the Fisher z of the weighted Pearson correlation in a sliding window (a box of"
+        f" {', and of '.join(boxes)}{taper}; a step of one volume; Allen et al. 2014). Windows that kept under"
+        f" {MIN_WEIGHT_KEPT:.0%} of their weight, or in which a region was constant, were dropped."
+    )
+    if settings.remove_run_mean:
+        yield "Each run's mean over its windows was subtracted."
 
 
 def _states(outputs: Outputs) -> Iterator[str]:
     settings, k = outputs.settings, outputs.n_states
-    taper = f", convolved with a Gaussian of σ = {settings.taper_sigma:g} s" * bool(settings.taper_sigma)
-    yield (
-        "Connectivity was the Fisher z of the weighted Pearson correlation in a sliding window (a box of"
-        f" {settings.window:g} s{taper}; a step of one volume; Allen et al. 2014). Windows that kept under"
-        f" {MIN_WEIGHT_KEPT:.0%} of their weight were dropped."
-    )
-    if settings.remove_run_mean:
-        yield "Each run's mean over its windows was subtracted."
     if settings.model:
         yield f"The {k} states were those of an earlier analysis, and were not refitted."
     elif settings.clustering == "conventional":
-        yield f"{k} states were found by k-means over all windows (squared Euclidean distance, five starts)."
+        yield f"{k} states were found by k-means over all windows (squared Euclidean distance, {N_INIT} starts)."
     else:
-        yield (
-            f"{k} states were found by two-step clustering (Sendi et al. 2022): k-means for k = 2 to"
-            f" {settings.max_order} in batches of {settings.batch_size}"
-            f" {'person' if settings.batch_size == 1 else 'people'}, and then on the pooled centroids (squared"
-            " Euclidean distance)."
-        )
-        if settings.refine:
-            yield (
-                "These competed with 20 further starts of k-means on the windows themselves, thinned in time in a large"
-                " cohort, and the best was kept."
-            )
+        yield from _two_steps(outputs)
     if not (settings.model or settings.n_states):
         unclear = "" if outputs.model["elbow"]["clear"] else ", which was not clear"
-        yield f"Their number was chosen from 2 to {settings.max_states} at the elbow of the inertia curve{unclear}."
+        largest = max(len(outputs.table("elbow")) - LOOK_AHEAD, 2)
+        yield f"Their number was chosen from 2 to {largest} at the elbow of the inertia curve{unclear}."
+    gaps = ", with time and exits scaled up for dropped windows" if outputs.runs["n_dropped"].any() else ""
     yield (
         "Each window was assigned to its nearest state. Transitions were counted between adjacent kept windows only, "
-        "and dwell time was the time in a state divided by the exits seen."
+        f"and dwell time was the mean length of a visit, those at the ends of a run included{gaps}."
     )
+
+
+def _two_steps(outputs: Outputs) -> Iterator[str]:
+    settings, fit = outputs.settings, outputs.model["fit"]
+    yield (
+        f"{outputs.n_states} states were found by two-step clustering (Sendi et al. 2022): k-means for k = 2 to"
+        f" {settings.max_order} in batches of"
+        f" {count(min(settings.batch_size, len(outputs.people)), 'person', 'people')}, and then on the pooled centroids"
+        " (squared Euclidean distance)."
+    )
+    if not settings.refine:
+        return
+    if fit["batch_stride"] > 1:
+        yield f"The pool held the centroids of one batch in {fit['batch_stride']}."
+    competed = f"These states competed with {N_SEARCH_STARTS} further starts of k-means"
+    if fit["is_sampled"]:
+        yield (
+            f"{competed} on a sample of about {fit['n_sampled']:,} of the {outputs.runs['n_windows'].sum():,} windows,"
+            " evenly spaced in time, and the best was kept and updated by one pass over the cohort."
+        )
+    else:
+        yield f"{competed} on all windows, and the best was kept."
+    if fit["is_thinned"]:
+        yield f"Step 1 and that pass used windows up to {fit['step']:.2g} s apart."
 
 
 def _tests(outputs: Outputs) -> Iterator[str]:
     settings, contrast = outputs.settings, outputs.contrast
-    if contrast:
-        adjusted = f", adjusted for {', '.join(contrast['covariates'])}" * bool(contrast["covariates"])
-        scheme = (
-            "sign flips of paired differences"
-            if contrast["entity"]
-            else "sign flips and as many Freedman-Lane permutations"
-            + (f" within {settings.blocks}" if settings.blocks else "")
+    if contrast and contrast["inseparable"]:
+        yield (
+            f"The effect of {contrast['name']} was not tested, as it could not be told apart from"
+            f" {listing(contrast['inseparable'])}."
         )
+    elif contrast:
+        adjusted = f", adjusted for {names}" if (names := covariates(contrast)) else ""
+        scheme = "sign flips of paired differences"
+        if not contrast["entity"]:
+            within = f" within {settings.blocks}" if settings.blocks else ""
+            scheme = f"sign flips and as many Freedman-Lane permutations{within}; the larger p taken"
         yield (
             f"The effect of {contrast['name']} on occupancy, dwell time and transition rate was tested with the person"
             f" as the unit{adjusted} (heteroscedasticity-robust Wald statistic; up to {settings.permutations:,}"
-            f" {scheme}; {'' if contrast['entity'] else 'the larger p taken; '}max-T correction). Edges of each"
-            " person's mean connectivity in each state were tested in the same model, with the false discovery rate"
-            " controlled over all states."
+            f" {scheme}; max-T correction)."
+        )
+    if contrast and contrast["states_tested"]:
+        yield (
+            "Each person's connectivity in a state was the mean of their windows with no other state within half a"
+            " window. Its edges were tested in the same model by the F distribution, both as they were and without"
+            " their move towards the other states. The larger p was taken, and the false discovery rate controlled over"
+            " all states."
         )
     if settings.null:
         yield (
-            f"The variance explained by {settings.null_states} states was compared with that in {settings.null} cohorts"
-            " of phase-randomised surrogates, which kept each run's spectra, static correlations and censored volumes,"
-            " and were windowed and clustered alike."
+            f"With each run's mean window removed, the variance explained by {settings.null_states} k-means clusters"
+            f" was compared with that in {count(settings.null, 'cohort')} of phase-randomised surrogates, which kept"
+            " each run's spectra, static correlations and censored volumes, and were windowed and clustered alike."
         )
+
+
+def covariates(contrast: dict[str, Any]) -> str:
+    return listing(dict.fromkeys([*contrast["given"], *map(COVARIATES.__getitem__, contrast["automatic"])]), 40)

@@ -1,11 +1,12 @@
-"""What the report reads from OUTPUT."""
+"""What the report reads of the group's results."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.io.files import read_json
 from dfnc_nipype.io.output_tables import read_table
 from dfnc_nipype.io.regions import read_regions, regions_sidecar
@@ -13,22 +14,25 @@ from dfnc_nipype.settings import Settings
 
 
 class Outputs:
-    """The group level's tables. One that the analysis did not make is empty."""
+    """The group level's tables, published or not. One that the analysis did not make is empty."""
 
-    def __init__(self, settings: Settings, contrast: dict[str, Any] | None) -> None:
-        self.settings, self.contrast, self.root = settings, contrast, Path(settings.output_dir)
-        self.model = read_json(self.root / "group" / "model.json")
-        self.centroids = np.load(self.root / "group" / "centroids.npy")
+    def __init__(self, settings: Settings, pieces: Sequence[Piece], regions_file: str | None) -> None:
+        self.settings, self.regions_file = settings, regions_file
+        self._roots = {name: piece.root for piece in pieces for name in piece.receipt.files()}
+        self.contrast = next((piece.result for piece in pieces if piece.name == "statistics"), None)
+        self.model = read_json(self.path("group/model.json"))
+        self.centroids = np.load(self.path("group/centroids.npy"))
         self.runs, self.people = self.table("metrics"), self.table("participant_metrics")
         self.nodes, self.states, self.excluded = self.table("nodes"), self.table("state_checks"), self.table("excluded")
         self.statistics, self.null, self.orders = self.table("statistics"), self.table("null"), self.table("max_order")
-        self.regions_file = self.model["regions_file"] and str(self.root / self.model["regions_file"])
-        self.regions = read_regions(self.regions_file) if self.regions_file else None
-        self.sample = regions_sidecar(self.regions_file)["LearntFrom"] if self.regions_file else []
+        self.regions = read_regions(regions_file) if regions_file else None
+        self.sample = regions_sidecar(regions_file)["LearntFrom"] if regions_file else []
+
+    def path(self, name: str) -> Path:
+        return Path(self._roots[name], name)
 
     def table(self, name: str) -> pd.DataFrame:
-        path = self.root / "group" / f"{name}.tsv"
-        return read_table(path) if path.exists() else pd.DataFrame()
+        return read_table(self.path(f"group/{name}.tsv")) if f"group/{name}.tsv" in self._roots else pd.DataFrame()
 
     @property
     def n_states(self) -> int:

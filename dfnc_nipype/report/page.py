@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jinja2
@@ -12,12 +12,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dfnc_nipype.core.sources import evenly_spaced
+from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.io.columns import describe
-from dfnc_nipype.io.files import write_bytes, write_json
+from dfnc_nipype.io.files import write_bytes, write_json, write_text
 from dfnc_nipype.io.output_tables import read_table
-from dfnc_nipype.io.receipts import Receipt
 from dfnc_nipype.report import brains, figures, findings
-from dfnc_nipype.report.methods import methods_text
+from dfnc_nipype.report.methods import covariates, methods_text
 from dfnc_nipype.report.outputs import Outputs
 from dfnc_nipype.settings import Settings
 
@@ -26,15 +27,15 @@ _MAX_SEQUENCES = 120
 _MAX_STATES_DRAWN = 15
 
 
-def write_report(receipt: Receipt, settings: Settings, prefixes: list[str], contrast: dict[str, Any] | None) -> None:
+def write_report(
+    receipt: Receipt, settings: Settings, pieces: Sequence[Piece], regions_file: str | None, prefixes: list[str]
+) -> None:
     """``prefixes`` are the runs' paths in OUTPUT, in the order of the metrics."""
-    outputs = Outputs(settings, contrast)
+    outputs = Outputs(settings, pieces, regions_file)
     summary = {"warnings": list(findings.warnings(outputs)), "findings": list(findings.findings(outputs))}
     text, references = methods_text(outputs)
     write_json(receipt.claim("logs/summary.json"), summary)
-    write_bytes(
-        receipt.claim("logs/CITATION.md"), "\n\n".join([text, *references]).replace("<", "&lt;").encode() + b"\n"
-    )
+    write_text(receipt.claim("logs/CITATION.md"), "\n\n".join([text, *references]).replace("<", "&lt;") + "\n")
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "templates"), autoescape=True)
     environment.filters |= {"cell": _cell, "describe": describe}
@@ -45,17 +46,18 @@ def write_report(receipt: Receipt, settings: Settings, prefixes: list[str], cont
         order_verdict=findings.order_verdict(outputs) if len(outputs.orders) else None,
         n_sequences=min(len(prefixes), _MAX_SEQUENCES),
         n_drawn=min(outputs.n_states, _MAX_STATES_DRAWN),
+        covariates=covariates(outputs.contrast) if outputs.contrast else None,
         methods=text,
         references=references,
     )
-    write_bytes(receipt.claim("report.html"), page.encode())
+    write_text(receipt.claim("report.html"), page)
 
 
 def _figures(outputs: Outputs, prefixes: list[str]) -> Iterator[tuple[str, Figure]]:
     mni = outputs.model["space"].startswith("MNI") or not outputs.model["space"]
     drawn = outputs.centroids[:_MAX_STATES_DRAWN]
     if outputs.regions and outputs.regions.grid.is_volume:
-        yield "regions", brains.plot_regions(nib.load(outputs.regions_file), mni)
+        yield "regions", brains.plot_regions(nib.load(str(outputs.regions_file)), mni)
     if len(elbow := outputs.table("elbow")) > 3:
         yield "elbow", figures.plot_elbow(elbow, outputs.n_states)
     yield "states", figures.plot_states(drawn, outputs.nodes, outputs.states["occupancy"].tolist())
@@ -66,12 +68,12 @@ def _figures(outputs: Outputs, prefixes: list[str]) -> Iterator[tuple[str, Figur
     ranked = outputs.runs["occupancy_1"].sort_values(ascending=False, kind="stable").index
     rows = shown if len(prefixes) <= 40 else ranked[shown]
     names = {row: prefixes[row].rsplit("/", 1)[1].split("_space-")[0] for row in rows}
-    sequences = {name: read_table(outputs.root / f"{prefixes[row]}_states.tsv") for row, name in names.items()}
+    sequences = {name: read_table(outputs.path(f"{prefixes[row]}_states.tsv")) for row, name in names.items()}
     yield "sequences", figures.plot_sequences(sequences, outputs.n_states)
 
     contrast = outputs.contrast or {}
     if contrast.get("entity"):
-        table = outputs.runs.groupby(["participant_id", contrast["entity"]], as_index=False).mean(numeric_only=True)
+        table = pd.DataFrame(contrast["by_level"])
         yield "measures", figures.plot_measures(table, table[contrast["entity"]])
     else:
         groups = outputs.people["participant_id"].map(contrast["groups"]) if contrast else None

@@ -24,13 +24,14 @@ def stage(
     n_procs: int = 1,
     fan_out: bool = False,
     light: bool = False,
+    **inputs: Any,
 ) -> pe.Node:
     """A node, or with ``fan_out`` one for each job file. A ``light`` one runs in the scheduler's own process.
 
     ``mem_gb`` suits a usual study. Plugins that ask at run time get the job's own estimate instead.
     """
     options = {"name": name, "mem_gb": 0.1 if light else mem_gb, "n_procs": n_procs, "run_without_submitting": light}
-    instance = interface(settings=settings)
+    instance = interface(settings=settings, **inputs)
     node = pe.MapNode(instance, iterfield=["job_file"], **options) if fan_out else pe.Node(instance, **options)
     # For Nipype's own SLURM plugins. SLURMGraph appends this without a space.
     node.plugin_args = {"sbatch_args": " " + " ".join(sbatch_resources(mem_gb, n_procs))}

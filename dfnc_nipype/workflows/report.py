@@ -14,16 +14,16 @@ def init_report_wf(*, settings: Settings, name: str = "report_wf") -> pe.Workflo
     """Test the contrast and the surrogates, if any, and write the report.
 
     Inputs: ``results_file`` and ``surrogate_files``, from ``init_states_wf``.
-    Outputs: ``report_file``.
+    Outputs: ``report_file``; and ``pieces_file``, which says where the group's results wait to be published.
     """
     workflow = pe.Workflow(name=name)
-    inputnode, outputnode = port("inputnode", STATES_OUTPUTS), port("outputnode", ["report_file"])
+    inputnode, outputnode = port("inputnode", STATES_OUTPUTS), port("outputnode", ["report_file", "pieces_file"])
     tests = pe.Node(Merge(2), name="tests", run_without_submitting=True)
     write_report = stage(WriteReport, settings, "write_report", mem_gb=2)
 
     workflow.connect([
         (inputnode, write_report, [("results_file", "job_file")]),
-        (write_report, outputnode, [("report_file", "report_file")]),
+        (write_report, outputnode, [("report_file", "report_file"), ("pieces_file", "pieces_file")]),
     ])  # fmt: skip
     if settings.contrast or settings.null:
         workflow.connect(tests, "out", write_report, "result_files")
