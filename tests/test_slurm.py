@@ -1,17 +1,20 @@
 """Against a real SLURM, such as the one that ``tests/local-slurm.sh`` starts."""
 
 import getpass
+import json
 import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from dfnc_nipype import Settings
 from dfnc_nipype.workflows import init_dfnc_wf
 from tests.conftest import command, run_command
-from tests.studies import BoldStudy, assert_same_results, stamps
+from tests.memory import as_t1w_study
+from tests.studies import BoldStudy, assert_same_results, only, read, stamps
 from tests.test_execution import wait_until
 
 pytestmark = pytest.mark.skipif(
@@ -20,9 +23,10 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def jobs(tag, states="all", fields="%i"):
-    listed = subprocess.check_output(["squeue", "--noheader", f"--states={states}", f"--format=%k {fields}"], text=True)
-    return [line.split()[1:] for line in listed.splitlines() if line.split()[0] == tag]
+def jobs(tag, states="all", fields="%i", cluster="local"):
+    options = [f"--clusters={cluster}", "--noheader", f"--states={states}", f"--format=%k {fields}"]
+    listed = subprocess.check_output(["squeue", *options], text=True)
+    return [line.split()[1:] for line in listed.splitlines() if line.split()[:1] == [tag]]
 
 
 @pytest.fixture
@@ -137,3 +141,54 @@ def test_the_graph_runs_under_nipypes_own_slurm_plugin(signals, tmp_path, out, t
     workflow.config["execution"] |= {"poll_sleep_duration": 0.5, "crashdump_dir": str(tmp_path)}
     workflow.run("SLURM", {"sbatch_args": f"--comment={tag}"})
     assert len(list(out.glob("sub-*/func/*_timeseries.npy"))) == 6 and len(jobs(tag)) >= 2
+
+
+def test_jobs_on_another_cluster_are_followed_and_cancelled_there(signals, out, tag):
+    words = [signals.root, out, "participant", *signals.flags, "--plugin", "SLURM"]
+    environment = os.environ | {"SQUEUE_PARTITION": "elsewhere", "SCANCEL_PARTITION": "elsewhere"}
+    job = subprocess.Popen(command(*words, f"--sbatch-args=--comment={tag} -M other --hold"), env=environment)
+    wait_until(lambda: len(jobs(tag, "PENDING", cluster="other")) == 2)
+    job.send_signal(signal.SIGINT)
+    assert job.wait(20) == 130
+    assert jobs(tag, fields="%T", cluster="other") == [["CANCELLED"]] * 2
+
+    # A job that is taken for finished, and has no result, is given up after this long.
+    script = "import sys, dfnc_nipype.cli as c, dfnc_nipype.plugins.slurm as s; s._FILE_DELAY = 0; sys.exit(c.main())"
+    late = f"--sbatch-args=--comment={tag} --clusters=other --begin=now+5"
+    subprocess.run([sys.executable, "-c", script, *map(str, words), late], env=environment, check=True, timeout=120)
+    assert len(list(out.glob("sub-*/func/*_timeseries.npy"))) == 6
+    assert not jobs(tag)
+
+
+def test_a_limit_on_submitted_jobs_is_waited_for(signals, out, tag):
+    words = [signals.root, out, "participant", *signals.flags, "--plugin", "SLURM"]
+    assert "Waiting for a slot" in run_command(*words, f"--sbatch-args=--comment={tag} --qos=single")
+    assert jobs(tag, fields="%T") == [["COMPLETED"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("option", "inherited", "expected"),
+    [("--mem=3G", "SLURM_MEM_PER_CPU=1000", 3072), ("--mem-per-cpu=700", "SLURM_MEM_PER_NODE=6000", 700)],
+)
+def test_a_job_knows_its_own_memory_from_its_parents(tmp_path, option, inherited, expected):
+    script = "from dfnc_nipype.plugins.resources import allocated_megabytes as own; print(own())"
+    wrapped = f"{inherited} {sys.executable} -c '{script}'"
+    subprocess.run(["sbatch", "--wait", option, f"--output={tmp_path}/log", "--wrap", wrapped], check=True, timeout=120)
+    assert int((tmp_path / "log").read_text()) == expected
+
+
+def test_a_template_may_ask_for_memory_by_cpu_and_a_path_may_hold_anything(signals, tmp_path, tag):
+    template = "#!/bin/bash\n#SBATCH --mem-per-cpu=900\n"
+    arguments = {"plugin": "SLURM", "plugin_args": {"template": template, "sbatch_args": f"--comment={tag}"}}
+    (plugin := tmp_path / "plugin.json").write_text(json.dumps(arguments))
+    out = tmp_path / "Bob's 100% [v2]"
+    run_command(signals.root, out, "participant", *signals.flags, "--use-plugin", plugin)
+    assert jobs(tag, fields="%m") == [["900M"]] * 2
+    assert len(list(out.glob("sub-*/func/*_timeseries.npy"))) == 6
+
+
+def test_jobs_with_a_warp_of_1_mm_get_the_memory_that_they_need(tmp_path, out, tag):
+    study = BoldStudy(tmp_path / "in", 1)
+    as_t1w_study(study.root)
+    run_command(study.root, out, "participant", *study.flags, "--plugin", "SLURM", f"--sbatch-args=--comment={tag}")
+    assert read(only(out, "sub-01/func/*_timeseries.tsv")).shape == (160, 10)
