@@ -1,7 +1,7 @@
 """The parcellation as a masker in nilearn's manner."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,21 +12,25 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
+from dfnc_nipype.core.edges import real_array
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.atlases import load_atlas
 from dfnc_nipype.io.extraction import clean_extraction, extract_means
+from dfnc_nipype.io.files import require_file
 from dfnc_nipype.io.images import label_image, maps_image
 from dfnc_nipype.io.learning import learn_regions
-from dfnc_nipype.io.runs import Run, Study, sample_order
-from dfnc_nipype.io.scaffold import study_sample
+from dfnc_nipype.io.runs import Run, sample_order
+from dfnc_nipype.io.scaffold import draw_sample
+from dfnc_nipype.io.tables import is_missing, is_number, read_rows, to_numbers
 from dfnc_nipype.settings import Settings
 
 
-class HDBSCANParcellation(TransformerMixin, BaseEstimator):
+class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """An atlas whose labels are split by PCA and HDBSCAN, and the mean signals of its regions.
 
     Fit it to one person's runs for regions of their own, or to many people's for shared ones.
@@ -95,15 +99,18 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator):
     def fit(self, imgs: Any, y: None = None, confounds: Any = None, sample_mask: Any = None) -> "HDBSCANParcellation":
         """Learn from one run, or from a seeded sample of a list of them.
 
-        ``confounds`` is an array or DataFrame of regressors, and ``sample_mask`` the volumes to keep;
+        ``confounds`` is an array, a DataFrame or a table's path, all of whose columns are regressors,
+        and ``sample_mask`` the volumes to keep;
         for a list of runs, each is a list.
         """
-        if not isinstance(imgs, list | tuple):
+        if _is_one(imgs):
             imgs, confounds, sample_mask = [imgs], [confounds], [sample_mask]
         with self._on_disk(imgs, confounds, sample_mask) as (runs, folder):
             settings = self._settings(_as_file(self.atlas, folder, "atlas"))
             atlas = load_atlas(settings.atlas, None)
-            sample = study_sample(Study(runs, sample_order(runs, self.random_state)), settings)
+            sample, problems = draw_sample(sample_order(runs, self.random_state), settings)
+            if problems:  # the command lists such runs and goes on; here nothing would tell of them
+                raise InputError(problems[0])
             self._regions = learn_regions(sample, atlas, settings, effective_n_jobs(self.n_jobs))
         regions = self._regions
         self.labels_img_ = label_image(regions.grid, regions.labels, regions.names)
@@ -114,28 +121,52 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator):
     def transform(self, imgs: Any, confounds: Any = None, sample_mask: Any = None) -> Any:
         """Volumes × regions, or a list of them. Censored volumes and poorly covered regions are NaN."""
         check_is_fitted(self)
-        if not isinstance(imgs, list | tuple):
+        if _is_one(imgs):
             return self.transform([imgs], [confounds], [sample_mask])[0]
         settings, regions = self._settings(), self._regions
 
-        def extract(run: Run) -> np.ndarray:
-            return clean_extraction(extract_means(run, regions.grid, regions.labels, settings), self.min_coverage)
+        as_table = getattr(self, "_sklearn_output_config", get_config())["transform_output"] == "pandas"
+
+        def extract(run: Run) -> Any:
+            signals = clean_extraction(extract_means(run, regions.grid, regions.labels, settings), self.min_coverage)
+            return pd.DataFrame(signals, columns=regions.names) if as_table else signals
 
         n_threads = effective_n_jobs(self.n_jobs)
         with self._on_disk(imgs, confounds, sample_mask) as (runs, _), ThreadPoolExecutor(n_threads) as threads:
             return list(threads.map(extract, runs))
 
     def fit_transform(self, imgs: Any, y: None = None, confounds: Any = None, sample_mask: Any = None) -> Any:
+        if not _is_one(imgs):  # generators can be read only once
+            imgs, confounds, sample_mask = (
+                list(values) if isinstance(values, Iterator) else values for values in (imgs, confounds, sample_mask)
+            )
         return self.fit(imgs, y, confounds, sample_mask).transform(imgs, confounds, sample_mask)
+
+    def set_output(self, *, transform: str | None = None) -> "HDBSCANParcellation":
+        """With ``"pandas"``, each run's signals are a DataFrame under the regions' names."""
+        if transform not in (None, "default", "pandas"):
+            raise InputError(f'transform must be "default" or "pandas", not {transform!r}.')
+        if transform:
+            self._sklearn_output_config = {"transform_output": transform}  # which ``clone`` copies
+        return self
 
     def inverse_transform(self, signals: np.ndarray) -> Any:
         """An image in which each region's voxels carry its signal."""
         check_is_fitted(self)
-        values = np.pad(np.atleast_2d(np.asarray(signals, np.float32)), ((0, 0), (1, 0)))[:, self._regions.labels]
+        signals = np.atleast_2d(np.asarray(signals, np.float32))
+        if signals.shape[1:] != (self.n_regions_,):
+            raise InputError(f"signals must be volumes × {self.n_regions_} regions, not {signals.shape}.")
+        values = np.pad(signals, ((0, 0), (1, 0)))[:, self._regions.labels]
         return maps_image(self._regions.grid, values, [str(volume) for volume in range(len(values))])
 
     def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
+        check_is_fitted(self)
         return np.array(self._regions.names, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False  # it takes images
+        return tags
 
     def _settings(self, atlas: str = Settings.atlas) -> Settings:
         if (self.high_pass or self.low_pass) and not self.t_r:
@@ -144,26 +175,45 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator):
         return Settings(
             output_dir=os.devnull, atlas=atlas, smoothing=self.smoothing_fwhm, random_seed=self.random_state,
             high_pass=self.high_pass or 0, low_pass=self.low_pass or 0, min_time=0, denoise="none",
+            tr=self.t_r, spike_thresh=0,
             **{name: getattr(self, name) for name in shared},
         )  # fmt: skip
 
     @contextmanager
-    def _on_disk(self, imgs: Sequence[Any], confounds: Any, sample_masks: Any) -> Iterator[tuple[list[Run], str]]:
+    def _on_disk(self, imgs: Iterable[Any], confounds: Any, sample_masks: Any) -> Iterator[tuple[list[Run], str]]:
         """The runs as files, which is how they are streamed."""
+        if not (imgs := list(imgs)):
+            raise InputError("imgs holds no run.")
+        confounds, sample_masks = _per_run(confounds, imgs, "confounds"), _per_run(sample_masks, imgs, "sample_mask")
         with TemporaryDirectory() as folder, threadpool_limits(1):
             mask = None if self.mask_img is None else _as_file(self.mask_img, folder, "mask")
-            absent = [None] * len(imgs)
             runs: list[Run] = []
-            for img, own, kept in zip(imgs, confounds or absent, sample_masks or absent, strict=True):
+            for img, own, kept in zip(imgs, confounds, sample_masks, strict=True):
                 name = str(len(runs))
-                run = Run(_as_file(img, folder, name), {"sub": name}, self.t_r or 1.0, mask=mask)
+                require_file(path := _as_file(img, folder, name))
+                run = Run(path, {"sub": name}, self.t_r or 1.0, mask=mask)
                 runs.append(replace(run, regressors=_regressors(own), sample_mask=kept))
             yield runs, folder
+
+
+def _is_one(imgs: Any) -> bool:
+    return isinstance(imgs, str | os.PathLike) or not isinstance(imgs, Iterable)
+
+
+def _per_run(values: Any, imgs: list[Any], name: str) -> list[Any]:
+    if values is None:
+        return [None] * len(imgs)
+    items = list(values) if isinstance(values, list | tuple | Iterator) else []
+    if len(items) != len(imgs):
+        raise InputError(f"For a list of {len(imgs)} runs, {name} must be a list with an item for each.")
+    return items
 
 
 def _as_file(image: Any, folder: str, name: str) -> str:
     if isinstance(image, str | os.PathLike):
         return os.fspath(image)
+    if not hasattr(image, "dataobj"):
+        raise InputError(f"Expected the path of an image, or a nibabel image, not {type(image).__name__}.")
     # A new image: saving the caller's would rename it, and round its values to the type in its header.
     values = np.asarray(image.dataobj)
     values = values.astype(np.result_type(values, np.float32), copy=False)
@@ -177,4 +227,11 @@ def _as_file(image: Any, folder: str, name: str) -> str:
 
 
 def _regressors(confounds: Any) -> np.ndarray | None:
-    return None if confounds is None else pd.DataFrame(confounds).to_numpy(float, copy=True)
+    if confounds is None:
+        return None
+    if isinstance(confounds, str | os.PathLike):
+        cells, lines, _ = read_rows(confounds)
+        first = 0 if all(is_number(cell) or is_missing(cell) for cell in cells[0]) else 1  # below any header
+        return to_numbers(cells[first:], confounds, lines[first:])
+    values = real_array(confounds, "confounds", np.float64)
+    return values.reshape(len(values), -1).copy()

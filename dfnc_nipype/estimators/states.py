@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClusterMixin, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from threadpoolctl import threadpool_limits
@@ -21,9 +21,10 @@ from dfnc_nipype.core.sources import ReadyWindows, evenly_spaced
 from dfnc_nipype.errors import InputError
 
 _PROBED_RUNS = 8
+_TR_RANGE = (1e-6, 1e6)
 
 
-class TwoStepKMeans(ClusterMixin, BaseEstimator):
+class TwoStepKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """Recurring states of connectivity, by the two-step clustering of Sendi et al. (2022).
 
     Parameters
@@ -93,6 +94,8 @@ class TwoStepKMeans(ClusterMixin, BaseEstimator):
             partial(cohort.of_people, batch)
             for batch in draw_batches(len(cohort.people), self.batch_size, options.seed)
         ]
+        if len(cohort.trs) == 1 and cohort.run(0).n_windows == 1:
+            raise InputError("States cannot be found in one sample: give all of a run's windows.")
         budget = plan_budget(*cohort.size(), cohort.n_edges, len(batches), self.max_order)
         with threadpool_limits(1):
             states = core.find_states(batches, options, budget, effective_n_jobs(self.n_jobs))
@@ -106,24 +109,34 @@ class TwoStepKMeans(ClusterMixin, BaseEstimator):
             self.inertia_ += float(squares.min(axis=1).sum())
         order = np.argsort(-seconds, kind="stable")
         self.cluster_centers_, self.n_states_, self.n_features_in_ = states.centres[order], len(order), cohort.n_edges
+        self._n_features_out = self.n_states_
         self.labels_ = np.append(np.argsort(order), -1).astype(np.int32)[np.concatenate(labels)]
         self.inertia_curve_, self.clear_elbow_ = states.inertia_curve, find_elbow(states.inertia_curve).clear
         halves = {name: np.array(values)[order] for name, values in states.checks["split_half"].items()}
         self.checks_ = {"order": states.checks.get("order", []), "split_half": halves}
         return self
 
-    def transform(self, windows: ArrayLike) -> np.ndarray:
-        """Windows × states: Euclidean distances, NaN for a dropped window."""
-        check_is_fitted(self)
-        run = ReadyWindows(windows)
-        if run.n_edges != self.n_features_in_:
-            raise InputError(f"The windows have {run.n_edges} edges, and the states {self.n_features_in_}.")
-        return np.sqrt(squared_distances(np.asarray(windows), self.cluster_centers_))
+    def transform(self, windows: Any) -> np.ndarray:
+        """Windows × states: Euclidean distances, NaN for a dropped window. Of several runs, run after run."""
+        return self._distances(windows)
 
-    def predict(self, windows: ArrayLike) -> np.ndarray:
+    def predict(self, windows: Any) -> np.ndarray:
         """Each window's nearest state, from 0; -1 for a dropped window."""
-        distances = self.transform(windows)
+        distances = self._distances(windows)
         return np.where(np.isnan(distances[:, 0]), -1, distances.argmin(axis=1))
+
+    def _distances(self, windows: Any) -> np.ndarray:
+        check_is_fitted(self)
+        cohort, pieces = _Cohort(windows, None, 1.0), []
+        if cohort.n_edges != self.n_features_in_:
+            raise InputError(
+                f"X has {cohort.n_edges} features, but TwoStepKMeans is expecting {self.n_features_in_} features as"
+                " input: one for each edge of the states."
+            )
+        for run in map(cohort.run, range(len(cohort.trs))):
+            pieces.append(np.full((run.n_windows, self.n_states_), np.nan))
+            pieces[-1][run.kept] = np.sqrt(squared_distances(run.compute(run.kept), self.cluster_centers_))
+        return np.concatenate(pieces)
 
     def _options(self) -> Clustering:
         lowest = {"max_states": 2, "max_order": 2, "batch_size": 1} | (
@@ -132,6 +145,8 @@ class TwoStepKMeans(ClusterMixin, BaseEstimator):
         for name, low in lowest.items():
             if not isinstance(value := getattr(self, name), Integral) or int(value) < low:
                 raise InputError(f"{name} must be a whole number of {low} or more, not {value!r}.")
+        if not (isinstance(self.step, Real) and 0 <= float(self.step) < np.inf):
+            raise InputError(f"step must be a number of 0 or more, not {self.step!r}.")
         if self.clusterer is not None and "n_clusters" not in self.clusterer.get_params():
             raise InputError(f"{self.clusterer!r} has no n_clusters, so it cannot cluster at each order.")
         seed = (
@@ -157,18 +172,22 @@ class _Cohort:
     """Runs that are read one at a time, and whose they are."""
 
     def __init__(self, runs: Any, groups: ArrayLike | None, tr: ArrayLike) -> None:
-        if not (hasattr(runs, "__len__") and hasattr(runs, "__getitem__")) or not len(runs):
+        if hasattr(runs, "shape") or hasattr(runs, "__array__"):
+            runs = runs if getattr(runs, "ndim", 2) == 3 else [runs]
+        elif not (hasattr(runs, "__len__") and hasattr(runs, "__getitem__")) or not len(runs):
             raise InputError(
                 "runs must be a sequence of arrays that is not empty. It is read more than once, so a generator will"
                 " not do."
             )
-        self._runs = [runs] if getattr(runs, "ndim", None) == 2 else runs
-        self.trs = np.broadcast_to(np.asarray(tr, float), len(self._runs))
-        owners = np.arange(len(self.trs)) if groups is None else np.asarray(groups)
-        if owners.shape != self.trs.shape or not (self.trs > 0).all():
-            raise InputError(
-                f"groups must name the person of each of the {len(self.trs)} runs, and tr must be positive."
-            )
+        elif np.ndim(runs[0]) < 2:  # the rows of one run
+            runs = [runs]
+        self._runs, trs = runs, np.asarray(tr, float)
+        if trs.shape not in ((), (len(runs),)) or not ((_TR_RANGE[0] < trs) & (trs < _TR_RANGE[1])).all():
+            raise InputError(f"tr must be a positive, finite number, or one for each of the {len(runs)} runs.")
+        self.trs = np.broadcast_to(trs, len(runs))
+        owners = np.arange(len(runs)) if groups is None else np.asarray(groups)
+        if owners.shape != self.trs.shape:
+            raise InputError(f"groups must name the person of each of the {len(runs)} runs.")
         by_person: dict[Any, list[int]] = {}
         for index, owner in enumerate(owners.tolist()):
             by_person.setdefault(owner, []).append(index)
