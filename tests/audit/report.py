@@ -1,0 +1,159 @@
+"""The figures, the page and the logs, against the tables that were checked before them."""
+
+import base64
+import hashlib
+import html
+import json
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from matplotlib.figure import Figure
+
+from tests.audit.ledger import compare
+
+
+def watch_figures(monkeypatch):
+    """Each figure that is saved from now on, by the bytes that it gave."""
+    saved, save = {}, Figure.savefig
+
+    def savefig(figure, stream, **options):
+        save(figure, stream, **options)
+        saved[stream.getvalue()] = figure
+
+    monkeypatch.setattr(Figure, "savefig", savefig)
+    return saved
+
+
+def check_figures(ledger, saved, sequences, nodes, dots):
+    """``dots`` has, for each level of the contrast, the table of its people's measures."""
+    figures, page = {}, (ledger.root / "report.html").read_text()
+    for path in ledger.root.glob("figures/*.png"):
+        png, pdf = (ledger.path(f"figures/{path.stem}.{kind}").read_bytes() for kind in ("png", "pdf"))
+        assert saved[png] is saved[pdf]
+        assert base64.b64encode(png).decode() in page
+        figures[path.stem] = saved[png].axes
+
+    centres, edges = sequences[0].centres, np.triu_indices(len(nodes), 1)
+    compare([axes.images[0].get_array().data[edges] for axes in figures.pop("states")[:-1]], centres, 1e-6, "states")
+
+    elbow, (curve, bars) = ledger.read("group/elbow.tsv"), figures.pop("elbow")
+    compare(curve.lines[0].get_ydata(), elbow["inertia"] / elbow["inertia"][0], 1e-6, "elbow")
+    compare([bar.get_height() for bar in bars.patches], elbow["sharpness"].dropna(), 1e-6, "sharpness")
+
+    image = figures.pop("sequences")[0].images[0]
+    times = np.linspace(0, 60 * image.get_extent()[1], image.get_array().shape[1])
+    order = sequences
+    if len(sequences) > 40:
+        order = sorted(sequences, key=lambda one: -np.mean(one.states[one.kept] == 0))
+    for row, one in zip(image.get_array().filled(np.nan), order, strict=True):
+        windows = (times / one.run.tr + 1e-9).astype(int)[times <= one.run.tr * (len(one.states) - 1) + 1e-9]
+        compare(row[: len(windows) - 1], one.states[windows[:-1]] + 1, 0, "sequences")
+
+    for axes, start in zip(figures.pop("measures"), ("occupancy", "dwell", "transitions_per"), strict=True):
+        for line, table in zip(axes.lines, dots, strict=True):
+            compare(np.sort(line.get_ydata()), np.sort(table.filter(like=start), axis=None), 1e-4, "measures")
+
+    if "x" in nodes:
+        places = nodes[["y", "z"]].to_numpy()[np.column_stack(edges)]
+        for axes, departures in zip(figures.pop("connectomes")[:-1:2], centres - centres.mean(axis=0), strict=True):
+            strongest = np.argsort(np.abs(departures))[-(len(departures) // 4) :]
+            compare(axes.collections[-1].get_array(), departures[strongest], 1e-6, "edges")
+            compare(axes.collections[-1].get_segments(), places[strongest], 1e-6, "their ends")
+    for axes in figures.pop("regions", []):
+        regions = nib.load(next(ledger.root.glob("tpl-*/anat/*.nii.gz")))
+        height = float(re.search(r"z = (-?\d+)", axes.get_title())[1])
+        plane = np.asarray(regions.dataobj)[:, :, round((height - regions.affine[2, 3]) / 3)]
+        drawn = axes.images[-1].get_array().compressed()
+        compare(np.bincount(drawn, minlength=9), 9 * np.bincount(plane[plane > 0] % 9, minlength=9), 0, "regions")
+    assert not figures
+
+
+def check_page(ledger, findings, warnings, methods):
+    """Every table on the page against its file; and the sentences, which the logs repeat."""
+    page = ledger.path("report.html").read_text()
+    tables = re.findall(r"<table>(.*?)</table>.*?<code>(.*?)</code>", page, re.DOTALL)
+    assert len(tables) == page.count("<table>") > 2
+    for table, name in tables:
+        header, *rows = (
+            re.findall(r"<t[hd]>(.*?)</t[hd]>", row) for row in table.replace("<wbr>", "").split("<tr>")[1:]
+        )
+        stored = ledger.read(name)
+        assert len(rows) == len(stored), name
+        for column, cells in zip(header, zip(*rows, strict=True), strict=True):
+            if stored[column].dtype.kind in "fi":
+                shown = [float(cell.replace("n/a", "nan").replace(",", "")) for cell in cells]
+                np.testing.assert_allclose(shown, stored[column], rtol=5e-3, err_msg=name)
+            else:
+                assert list(map(html.unescape, cells)) == stored[column].fillna("n/a").tolist(), name
+
+    summary = json.loads(ledger.path("logs/summary.json").read_text())
+    assert summary == {"warnings": warnings, "findings": findings}
+    text, *references = ledger.path("logs/CITATION.md").read_text().strip().split("\n\n")
+    assert text == methods
+    assert [entry.split(". ")[0] for entry in references] == sorted(re.findall(r"([\w-]+ et al)\. \d{4}", text))
+    assert all(line in html.unescape(page) for line in [*findings, *warnings, text, *references])
+
+    runs = ledger.read("group/metrics.tsv")
+    censored = runs["n_censored"].sum() / runs["n_volumes"].sum()
+    assert f"Used: {len(runs)}, with {runs['n_windows'].sum():,} windows.\n{censored:.1%} of their" in page
+
+
+def check_logs(ledger, options):
+    from dfnc_nipype.cli import build_parser
+
+    stored = json.loads(ledger.path("logs/settings.json").read_text())
+    helps = {action.dest: action.help for action in build_parser()._actions}
+    for name, value in stored.items():
+        if name in options:
+            assert value == options[name], name
+        elif not isinstance(value, bool) and value not in (None, []):
+            assert f"(default: {value})" in helps[name], name
+    assert stored.keys() >= options.keys()
+    libraries = ("dfnc-nipype", "nipype", "numpy", "scipy", "numba", "nibabel", "scikit-learn", "hdbscan", "pybids")
+    versions = {name: version(name) for name in libraries} | {"python": platform.python_version()}
+    ledger.json("logs/versions.json", versions)
+    graph = ledger.path("logs/graph.dot").read_text()
+    assert ("test_contrast" in graph, "surrogates" in graph) == ("contrast" in options, "null" in options)
+    makers = [{"Name": "dfnc-nipype", "Version": version("dfnc-nipype")}]
+    description = {"Name": "Dynamic functional network connectivity", "BIDSVersion": "1.11.0", "GeneratedBy": makers}
+    ledger.json("dataset_description.json", description | {"DatasetType": "derivative", "FormatVersion": 2})
+    assert "/group" in ledger.path(".bidsignore").read_text().split()  # the validator is run on it elsewhere
+
+
+def check_model(ledger, nodes, k, fit, options):
+    settings = {"window": 44, "taper_sigma": 6, "remove_run_mean": False, "high_pass": 1 / 44, "low_pass": 0.15}
+    settings |= {"fd_thresh": 0.5, "spike_thresh": 5}
+    from_images, template = "timeseries" not in options, options.get("template")
+    if from_images:
+        settings |= {"regions": options.get("regions", "hdbscan"), "atlas": options.get("atlas", "talairach")}
+        settings |= {"smoothing": 0, "denoise": "24p+wmcsf"} | ({"template": template} if template else {})
+    regions = next(ledger.root.glob("tpl-*/anat/*.nii.gz"), None)
+
+    def digest(path):
+        return path and hashlib.sha256(Path(path).read_bytes()).hexdigest()[:32]
+
+    sharpness = ledger.read("group/elbow.tsv")["sharpness"][k - 1]
+    model = {
+        "format": 2,
+        "settings": settings,
+        "from_images": from_images,
+        "regions_file": regions and str(regions.relative_to(ledger.root)),
+        "regions_digest": digest(regions),
+        "template_digest": digest(template),
+        "regions": nodes["name"].tolist(),
+        "regions_are_named": from_images,
+        "filters": [[1 / 44, 0.15]],
+        "n_input_regions": len(nodes) + (not from_images),
+        "input_columns": list(range(len(nodes))),
+        "space": "MNI152NLin2009cAsym" if from_images else "",
+        "time_axis": None if from_images else 0,
+        "n_states": k,
+        "warnings": [],
+        "fit": fit,
+        "elbow": {"n_states": k, "clear": bool(sharpness > {2: 4.048, 3: 2.618}[k])},
+    }
+    ledger.json("group/model.json", model)
