@@ -157,7 +157,9 @@ def overheads():
         max(start - max(end for _, end, _ in stages[:place]), 0) for place, (start, _, _) in enumerate(stages) if place
     )
     rows.append((f"Scheduling: time with no stage at work, in a 1,000-run study of {whole:.0f} s", idle))
-    rows.append(("The report, in that study", stages[-1][1] - stages[-1][0]))
+    rows.append(
+        ("The report, in that study", next(end - start for start, end, name in stages if name == "WriteReport"))
+    )
     real, null = (
         command(inputs.hcp_cohort(300), "group", *flags, "--null", count, "--n-states", 4).seconds for count in (0, 9)
     )

@@ -27,7 +27,7 @@ B stays longer in the first state. `sourcedata/` holds the planted parcels and s
 
 @dataclass(frozen=True)
 class Example:
-    n_people: int = 16
+    n_people: int = 24
     n_volumes: int = 240
     tr: float = 2.0
     voxel_size: float = 4.0
