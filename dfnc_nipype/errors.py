@@ -9,5 +9,9 @@ class NotFetchedError(InputError):
     """A file's name is there and its content is not, as in a DataLad dataset."""
 
 
+class StaleSignalsError(NotFetchedError):
+    """A run's signals in OUTPUT are out of date, and its input is not there to renew them."""
+
+
 class ExecutionError(RuntimeError):
     """Work that was started did not finish, for a reason other than the input."""

@@ -11,7 +11,7 @@ from scipy import signal
 from scipy.io import savemat
 
 from dfnc_nipype import InputError
-from dfnc_nipype.core.spikes import find_spikes
+from dfnc_nipype.core.spikes import spike_scores
 from dfnc_nipype.io.matrices import read_matrix
 from tests.conftest import run_command
 from tests.studies import SignalStudy, assert_same_results, only, planted_runs, read, state_accuracy
@@ -31,7 +31,7 @@ def test_gross_spikes_are_found_and_nothing_else(seed, tr, smoothness, drift, si
     volumes = np.sort(rng.choice(200, 3, replace=False))
     signals[volumes] += size * signals.std(axis=0) * rng.choice([-1, 1], (3, 12))
     signals += np.linspace(0, drift, 300)[:, None]
-    assert np.flatnonzero(find_spikes(signals, np.ones(300, bool), tr, 5)).tolist() == volumes.tolist()
+    assert np.flatnonzero(spike_scores(signals, tr) > 5).tolist() == volumes.tolist()
 
 
 def test_spikes_make_no_state(dfnc, tmp_path, out):
@@ -44,6 +44,30 @@ def test_spikes_make_no_state(dfnc, tmp_path, out):
     assert state_accuracy(out, study.states) > 0.9
     dfnc(study.root, out, "group", *study.flags, "--spike-thresh", 0)
     assert read(out / "group/metrics.tsv")["n_censored"].sum() == 0
+
+
+def test_a_state_of_lesser_spikes_is_named(dfnc, tmp_path, out):
+    study = SignalStudy(tmp_path / "in", 10)
+    for person, run in enumerate(study.runs[:5], 1):
+        run[[50, 140]] = 4.3 * run.std(axis=0)
+        np.save(study.root / f"sub-{person:02d}.npy", run)
+    printed = dfnc(study.root, out, "group", *study.flags, "--n-states", 4, "--spike-thresh", 6)
+    sequences = np.array([read(path)["state"] for path in sorted(out.glob("sub-*/func/*_states.tsv"))])
+    holds_spike = np.zeros(sequences.shape, bool)
+    holds_spike[:5, 29:51] = holds_spike[:5, 119:141] = True
+    expected = [holds_spike[sequences == state].mean() for state in range(1, 5)]
+    np.testing.assert_allclose(read(out / "group/state_checks.tsv")["spike_share"], expected)
+    assert f"State {np.argmax(expected) + 1} may be made of spikes" in printed
+
+
+def test_padding_is_censored_however_it_was_scaled(dfnc, signals, out):
+    zeros, frozen, one_region = (run.copy() for run in signals.runs[:3])
+    zeros[150:], frozen[160:], one_region[100:130, 3] = 0, frozen[160], 0
+    for person, run in enumerate((zeros, frozen, one_region), 1):
+        np.save(signals.root / f"sub-{person:02d}.npy", (run - run.mean(axis=0)) / run.std(axis=0))
+    dfnc(signals.root, out, "group", *signals.flags)
+    assert read(out / "group/metrics.tsv")["n_censored"].tolist() == [50, 40, 0, 0, 0]
+    assert "such as region_4, are constant" in read(out / "group/excluded.tsv")["reason"].item()
 
 
 @pytest.mark.parametrize("regions", ["hdbscan", "ica"])

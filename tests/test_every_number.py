@@ -68,8 +68,8 @@ def edges_found(ledger):
 def censoring(runs, also=""):
     censored = ~np.concatenate([run.kept for run in runs])
     return (
-        f"Volumes were censored if they had a framewise displacement over 0.5 mm, {also}were blank or missing or stood"
-        f" out from their neighbours by over 5 robust standard deviations: {censored.sum()} in all"
+        f"Volumes were censored if they had a framewise displacement over 0.5 mm, {also}were blank, frozen or missing"
+        f" or stood out from their neighbours by over 5 robust standard deviations: {censored.sum()} in all"
         f" ({censored.mean():.1%})."
     )
 
@@ -251,7 +251,7 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
         NO_NULL,
     ]
     warnings = [
-        "Time in states 1 and 2 differs between sites.",  # by chance, and by 3 percentage points
+        "Time in states 1 and 2 differs by site.",  # by chance, and by 3 percentage points
         "1 region or label left out; group/excluded.tsv gives the reasons.",
         "The tests leave out 1 person with missing values: sub-10.",
     ]

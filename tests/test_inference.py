@@ -160,3 +160,51 @@ def test_the_report_opens_with_states_that_do_not_recur(dfnc, tmp_path, out):
     np.save(root / "sub-1.npy", signals)
     dfnc(root, out, "group", "--timeseries", "*.npy", "--tr", 2, "--n-states", 3)
     assert (out / "report.html").read_text().split("<li>")[1].startswith("No state recurs: each is one unbroken")
+
+
+@pytest.mark.parametrize(("n_moving", "finding"), [(12, "no measure shows an effect"), (24, "told apart from site")])
+def test_a_change_of_scanner_between_sessions_is_no_effect_of_session(dfnc, tmp_path, out, n_moving, finding):
+    (root := tmp_path / "in").mkdir()
+    rng, rows = np.random.default_rng(0), []
+    for number, run in enumerate(planted_runs(48, 150, 8, 2)[0]):
+        person, session = divmod(number, 2)
+        moved = session == 1 and person < n_moving
+        np.save(root / f"sub-{person}_ses-0{session}.npy", run + 2 * moved * rng.standard_normal((150, 1)))
+        rows.append({"participant_id": f"sub-{person}", "session": session, "Scanner": "new" if moved else "old"})
+    pd.DataFrame(rows).to_csv(root / "participants.tsv", sep="\t", index=False)
+    flags = ["--timeseries", "*.npy", "--tr", 2, "--n-states", 3, "--contrast", "session"]
+    assert finding in dfnc(root, out, "group", *flags)
+    assert "an effect on" in dfnc(root, out, "group", *flags, "--no-adjust")
+
+    pd.DataFrame(rows).drop(columns="session").to_csv(root / "participants.tsv", sep="\t", index=False)
+    assert "different values of scanner" in dfnc(root, tmp_path / "new", "group", *flags, status=2)
+    assert not (tmp_path / "new/group").exists()
+
+
+@pytest.mark.parametrize(("column", "expected"), [("group", ["site"]), ("site", [])])
+def test_a_contrast_of_scanners_allows_for_the_sites_that_have_both(analyse, out, column, expected):
+    people = cohorts.simulated("site", np.random.default_rng(1), (15, 15))
+    people = [one._replace(columns=one.columns | {"scanner": one.columns[column]}) for one in people]
+    analyse(people, "--n-states", 3, "--contrast", "scanner")
+    assert covariates(out) == expected
+
+
+def test_blocks_are_not_called_sites(analyse, out):
+    people = cohorts.simulated("site", np.random.default_rng(1), (30, 30))
+    people = [one._replace(columns={"group": one.columns["group"], "family": one.columns["site"]}) for one in people]
+    printed = analyse(people, "--n-states", 3, "--blocks", "family")
+    assert "mostly a mark of the family" in printed and " site" not in printed
+
+
+def test_too_few_people_are_told_as_that(analyse):
+    people = cohorts.simulated("censoring", np.random.default_rng(3), (3, 3))
+    people = list(map(resized, people, [180, 210, 240] * 2))
+    assert "they are too few to allow for scan length, head motion" in analyse(people)
+    assert "p can hardly reach 0.05" in analyse(people, "--no-adjust")
+
+
+def test_edges_that_any_blend_could_explain_are_not_testable(analyse, out):
+    people = cohorts.simulated("none", np.random.default_rng(0), (15, 15))
+    printed = analyse([one._replace(signals=one.signals[:, :3]) for one in people], "--n-states", 4)
+    assert "no more edges than other states" in printed
+    assert read(out / "group/edge_statistics.tsv")["q"].isna().all()

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 import time
 
 import nibabel as nib
@@ -49,6 +50,45 @@ def test_ready_signals_may_all_be_dropped(dfnc, signals, tmp_path, out):
     assert_same_results(out, tmp_path / "fresh")
     assert "datalad get" in dfnc(signals.root, out, "group", *signals.flags, "--low-pass", 0.1, status=2)
     assert_same_results(out, tmp_path / "fresh")
+
+
+def test_a_study_is_not_replaced_by_the_few_runs_that_are_still_fetched(dfnc, signals, out):
+    dfnc(signals.root, out, "group", *signals.flags)
+    before = contents(out)
+    drop(sorted(signals.root.glob("*.npy"))[1:])
+    assert "5 of 6 runs must be fetched" in dfnc(signals.root, out, "group", *signals.flags, "--window", 60, status=2)
+    assert contents(out) == before
+
+
+def test_a_folder_that_cannot_be_written_is_found_before_anything_goes(dfnc, signals, out):
+    dfnc(signals.root, out, "group", *signals.flags)
+    before = contents(out)
+    (out / "sub-04/func").chmod(0o555)
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    words = command(signals.root, out, "group", *signals.flags, "--n-states", 3)
+    done = subprocess.run([*as_user, *words], capture_output=True, text=True)
+    assert (done.returncode, f"Permission denied: '{out}/sub-04/func'" in done.stderr) == (1, True)
+    assert contents(out) == before
+
+
+def test_work_may_be_a_link_to_another_file_system(dfnc, signals, tmp_path, out):
+    dfnc(signals.root, out, "group", *signals.flags)
+    shutil.rmtree(out / ".work")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        (out / ".work").symlink_to(elsewhere)
+        for target in (out, tmp_path / "fresh"):
+            dfnc(signals.root, target, "group", *signals.flags, "--window", 60)
+        assert_same_results(out, tmp_path / "fresh")
+
+
+def test_a_backup_of_hard_links_stays_whole(dfnc, signals, tmp_path, out):
+    dfnc(signals.root, out, "group", *signals.flags)
+    shutil.copytree(out, backup := tmp_path / "backup", copy_function=os.link)
+    before = contents(backup)
+    dfnc(signals.root, out, "group", *signals.flags, "--low-pass", 0.1)
+    drop(signals.root.glob("*.npy"))
+    dfnc(signals.root, backup, "group", *signals.flags)
+    assert contents(backup) == before
 
 
 def test_a_link_to_other_content_is_not_taken_for_the_dropped_one(dfnc, signals, tmp_path, out):

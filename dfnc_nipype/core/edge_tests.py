@@ -35,4 +35,5 @@ def compare_edges(
     for edges, values in read():
         effect[edges] = model.effects(values)["effect"]
         p[edges] = np.maximum(model.p_values(values), model.p_values(values - directions[edges] @ blends, allowance))
-    return effect, p
+    # Nothing is left of an edge that lies within the directions.
+    return effect, np.where((directions**2).sum(axis=1) < 1 - 1e-6, p, np.nan)

@@ -1,8 +1,11 @@
-"""Volumes that no brain could have given: blank ones, and gross spikes."""
+"""Volumes that no brain could have given: blank ones, frozen ones, and gross spikes."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 N_PATCHES = 100
+SUSPECT_SCORE = 3.0  # which real volumes rarely pass. Those that do, and are kept, are traced into the states
+_FROZEN_VOLUMES, _FLAT_VOLUMES = 3, 20
 _BLOCK_SECONDS, _MIN_BLOCK_VOLUMES = 60.0, 20
 _IQR_OF_NORMAL = 1.349
 
@@ -12,6 +15,22 @@ def is_blank(values: np.ndarray) -> np.ndarray:
     return ~(np.isfinite(values) & (values != 0)).any(axis=-1)
 
 
+def frozen_volumes(signals: np.ndarray) -> np.ndarray:
+    """Those in a stretch of three or more that are the same in all signals, as padding is however it was scaled."""
+    repeats = ((signals[1:] == signals[:-1]) | np.isnan(signals[1:])).all(axis=1)
+    stretches = np.cumsum(~np.append(False, repeats))
+    return np.bincount(stretches)[stretches] >= _FROZEN_VOLUMES
+
+
+def has_flat_stretch(signals: np.ndarray) -> np.ndarray:
+    """For each signal, whether it keeps one value for 20 volumes. Filtering would make that stretch vary."""
+    repeats, length = signals[1:] == signals[:-1], _FLAT_VOLUMES - 1
+    flat = repeats.sum(axis=0) >= length
+    if flat.any():
+        flat[flat] = sliding_window_view(repeats[:, flat], length, axis=0).all(axis=2).any(axis=0)
+    return flat
+
+
 def patch_means(volume: np.ndarray) -> np.ndarray:
     """Means of stretches of voxels, which show spikes as regions would. Values that are not finite count as 0."""
     if not len(volume):
@@ -19,14 +38,6 @@ def patch_means(volume: np.ndarray) -> np.ndarray:
     starts = np.arange(N_PATCHES) * len(volume) // N_PATCHES
     sums = np.add.reduceat(np.where(np.isfinite(volume), volume, 0), starts)
     return sums / np.maximum(np.diff(starts, append=len(volume)), 1)
-
-
-def find_spikes(signals: np.ndarray, kept: np.ndarray, tr: float, threshold: float) -> np.ndarray:
-    """The kept volumes whose ``spike_scores`` are over the threshold. One of 0 finds none."""
-    spikes = np.zeros(len(kept), bool)
-    if threshold:
-        spikes[kept] = spike_scores(signals[kept], tr) > threshold
-    return spikes
 
 
 def spike_scores(signals: np.ndarray, tr: float) -> np.ndarray:

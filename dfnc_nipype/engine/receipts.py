@@ -6,6 +6,7 @@ file is written, and last the key, the stamps of inputs and outputs, and the res
 cut short thus leaves no last line, yet a record of all that it may have written.
 """
 
+import errno
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +16,7 @@ from typing import Any
 
 from dfnc_nipype.engine.stamps import Inputs, Stamp, restamp, restamp_input, stamp
 from dfnc_nipype.errors import ExecutionError
-from dfnc_nipype.io.files import StrPath, copy_file, remove_partials, write_bytes
+from dfnc_nipype.io.files import StrPath, copy_file, move_file, remove_partials, write_bytes
 from dfnc_nipype.io.identity import signature
 
 FOLDER = ".receipts"
@@ -75,6 +76,8 @@ class Receipt:
         """The full path for a file that is about to be written."""
         if not self._claimed:
             os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            if self.exists():  # it may be a hard link, shared with a backup
+                copy_file(self._path, self._path)
         with open(self._path, "a", encoding="utf-8") as stream:
             stream.write("\n" + json.dumps(name))
         self._claimed.append(name)
@@ -87,13 +90,22 @@ class Receipt:
         if not (done := self._done()) or self._restamped_files(done) is None:
             raise changed_meanwhile(self._path)
 
+    def require_writable(self, names: Iterable[str] = ()) -> None:
+        """Insist that the receipt, its files and these others can be replaced."""
+        paths = [self._path, *(os.path.join(self.root, name) for name in (*self.files(), *names))]
+        for folder in set(map(os.path.dirname, paths)):
+            while not os.path.exists(folder):
+                folder = os.path.dirname(folder)
+            if not os.access(folder, os.W_OK | os.X_OK):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), folder)
+
     def take_over(self, other: "Receipt", copy: bool = False) -> None:
         """Put the finished work of a receipt in another folder in the place of this one's."""
         done, earlier = other._done() or {}, self._tidy()
         self._claimed = []
         for name in done["files"]:
             path = self.claim(name)
-            (copy_file if copy else os.replace)(os.path.join(other.root, name), path)
+            (copy_file if copy else move_file)(os.path.join(other.root, name), path)
             done["files"][name][0] = signature(path)
         self._remove(set(earlier) - done["files"].keys())
         self._write(done)

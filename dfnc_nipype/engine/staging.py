@@ -72,6 +72,7 @@ def publish(root: str, pieces: Sequence[Piece]) -> None:
     current = {piece.name for piece in pieces if piece.root == root}
     for piece in waiting:
         piece.receipt.check()
+        Receipt(root, piece.name).require_writable(piece.receipt.files())
     for piece in waiting:
         for name in _outdated_by(piece):
             if name not in current:

@@ -32,8 +32,8 @@ class AssignWindows(Stage):
 
     def _work(self, settings: Settings) -> dict[str, Any]:
         job, centres = self._job(), read_json(self.inputs.states_file)["centres"]
-        motion = [run.get("motion_digest") for run in job["runs"]]
-        key = fingerprint(runs_key(job["runs"], job["columns"], settings), content_digest(centres), motion)
+        quality = [(run.get("motion_digest"), run["suspect"]) for run in job["runs"]]
+        key = fingerprint(runs_key(job["runs"], job["columns"], settings), content_digest(centres), quality)
         name = f"assignment/{key}"
         found = self._cache(name).obtain(
             key, lambda receipt: self._assign(receipt, name, job, np.load(centres), settings)
@@ -45,7 +45,7 @@ class AssignWindows(Stage):
     ) -> dict[str, Any]:
         parts: dict[str, list[np.ndarray]] = {part: [] for part in _PARTS}
         scalars, n_states = [], len(centres)
-        totals = np.zeros((3, n_states))  # seconds; seconds with known motion; their summed motion
+        totals = np.zeros((4, n_states))  # seconds: all, with a suspect volume, with known motion; their summed motion
         visits = np.zeros((2, n_states), int)  # all, and those that are returns
         for run in job["runs"]:
             signals = read_signals(run, job["columns"])
@@ -62,10 +62,12 @@ class AssignWindows(Stage):
             visits += [own_visits, np.maximum(own_visits - 1, 0)]
             kept = found.states >= 0
             totals[0] += run["tr"] * np.bincount(found.states[kept], minlength=len(centres))
+            suspect = window_means(np.isin(np.arange(len(signals)), run["suspect"]), width) > 0
+            totals[1] += run["tr"] * np.bincount(found.states[kept & suspect], minlength=n_states)
             if run["motion"]:
                 motion = window_means(read_displacement(run), width)
                 kept &= np.isfinite(motion)
-                totals[1:] += [
+                totals[2:] += [
                     run["tr"] * np.bincount(found.states[kept], weights, len(centres))
                     for weights in (None, motion[kept])
                 ]
@@ -90,7 +92,7 @@ class WriteResults(Stage):
     def _work(self, settings: Settings) -> dict[str, Any]:
         cohort, fit, batches = self._job(), read_json(self.inputs.states_file), self._gathered()
         discard_others(self._cache("").root, "assignment", [batch["name"] for batch in batches])
-        seconds, motion_seconds, motion = np.sum([batch["totals"] for batch in batches], axis=0)
+        seconds, suspect_seconds, motion_seconds, motion = np.sum([batch["totals"] for batch in batches], axis=0)
         # A model's states keep their numbers.
         order = np.arange(len(seconds)) if settings.model else np.argsort(-seconds, kind="stable")
         centres = np.load(fit.pop("centres"))[order]
@@ -106,6 +108,7 @@ class WriteResults(Stage):
         def check(receipt: Receipt) -> bool:
             n_visits, n_returns = np.sum([batch["visits"] for batch in batches], axis=0)
             by_state = {"n_visits": n_visits, "n_returns": n_returns}
+            by_state["spike_share"] = suspect_seconds / np.where(seconds > 0, seconds, np.nan)
             by_state |= {f"split_half_{name}": np.array(r) for name, r in fit["checks"].get("split_half", {}).items()}
             if motion_seconds.any():
                 by_state["mean_fd"] = motion / np.where(motion_seconds > 0, motion_seconds, np.nan)

@@ -6,7 +6,7 @@ from typing import Any
 
 from nipype.interfaces.base import File, traits
 
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.errors import InputError, StaleSignalsError
 from dfnc_nipype.interfaces.base import PlanOutputSpec, Stage, StudyInputSpec, memory_for, split_work, warp_bytes
 from dfnc_nipype.io.identity import signature
 from dfnc_nipype.io.images import Series
@@ -88,12 +88,17 @@ class ExtractSignals(Stage):
             lambda regions: SignalWriter(self._output(), settings, job["space"], job["layout"], regions)
         )
         for run in (Run(**run) for run in job["runs"]):
-            record = {"name": run.name, "prefix": run.prefix, "columns": run.columns, "source": run.source}
+            record: dict[str, Any] = {
+                "name": run.name,
+                "prefix": run.prefix,
+                "columns": run.columns,
+                "source": run.source,
+            }
             try:
                 if run.problem:
                     raise InputError(run.problem)
                 record |= writer(job["regions_file"] or job["own_regions"][run.participant]).obtain(run)
             except InputError as error:
-                record["problem"] = str(error)
+                record |= {"problem": str(error), "stale": isinstance(error, StaleSignalsError)}
             records.append(record)
         return self._result(records)

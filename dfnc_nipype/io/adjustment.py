@@ -20,26 +20,33 @@ class Adjustment(NamedTuple):
     design: Design
     covariates: list[str]  # the automatic ones in it
     inseparable: list[str]  # the meanings of those that the contrast cannot be told from
+    too_few: bool  # if so, whether that is for want of people
 
 
 def acquisition_terms(runs: pd.DataFrame, sites: pd.Series | None) -> dict[str, pd.DataFrame]:
-    """Each covariate's terms, with a row for each value of the index of ``runs``, which are rows of metrics.tsv."""
+    """Each covariate's terms, with a row for each value of the index of ``runs``, which are rows of metrics.tsv.
+
+    ``sites`` has a value for each run.
+    """
     trs, seconds = runs["repetition_time"].round(2), runs["n_volumes"] * runs["repetition_time"]
 
     def total(values: pd.Series | pd.DataFrame) -> pd.Series:
         return values.groupby(level=0, sort=False).sum()
 
+    def by_time(values: pd.DataFrame) -> pd.DataFrame:
+        return total(values.mul(seconds, axis=0)).div(total(seconds), axis=0)
+
     by_tr = pd.get_dummies(trs) if trs.nunique() <= _MAX_TR_LEVELS else _curve(np.log(trs))
     n_runs, motion = total(seconds > 0), runs["mean_fd"].astype(float).groupby(level=0, sort=False).mean()
     terms = {
-        "repetition_time": total(by_tr.mul(seconds, axis=0)).div(total(seconds), axis=0),
+        "repetition_time": by_time(by_tr),
         "scan_length": _curve(np.log(total(seconds) / n_runs)).assign(all_runs=np.log(total(seconds))),
         "mean_fd": pd.DataFrame({"mean": motion.fillna(0), "unknown": motion.isna()}),
         "dropped_share": (total(runs["n_dropped"]) / total(runs["n_dropped"] + runs["n_windows"])).to_frame(),
         "censored_share": (total(runs["n_censored"]) / total(runs["n_volumes"])).to_frame(),
     }
     if sites is not None:  # people whose site is not known are a level of their own
-        terms = {"site": pd.get_dummies(sites.reindex(n_runs.index))} | terms
+        terms = {"site": by_time(pd.get_dummies(sites))} | terms
     return {name: table.astype(float) for name, table in terms.items()}
 
 
@@ -53,12 +60,14 @@ def adjust(plan: Plan, terms: dict[str, np.ndarray]) -> Adjustment:
             used[name] = varying
         elif varying.size and not _is_separable(plan, {name: varying}):
             used[name] = varying  # adds nothing to another culprit, and is named beside it
-    blamed = []
-    if not _is_separable(plan, used):
-        blamed = [name for name in used if not _is_separable(plan, {name: used[name]})] or list(used)
-    return Adjustment(
-        plan.design(list(used.values())), list(used), list(dict.fromkeys(map(COVARIATES.__getitem__, blamed)))
-    )
+    design = plan.design(list(used.values()))
+    if _is_separable(plan, used):
+        return Adjustment(design, list(used), [], False)
+    culprits = [name for name in used if not _is_separable(plan, {name: used[name]})]
+    is_confounded = any(_model(plan, [used[name]]).confounded for name in culprits)
+    too_few = _model(plan, list(used.values())).residual_dof <= sum(terms.shape[1] for terms in used.values())
+    meanings = list(dict.fromkeys(COVARIATES[name] for name in culprits or used))
+    return Adjustment(design, list(used), meanings, too_few and not is_confounded)
 
 
 def _curve(values: pd.Series) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Tables that show how far the states can be trusted: who is in them, motion, sites and repeats."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import scipy
 from dfnc_nipype.core.measures import SUMMARY_MEASURES, intraclass_correlation
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.design import paired_entity, person_column, read_participants, read_sites
+from dfnc_nipype.io.design import paired_entity, person_column, read_participants
 from dfnc_nipype.io.output_tables import read_table, write_table
+from dfnc_nipype.io.sites import read_sites
 from dfnc_nipype.settings import Settings
 
 _MIN_PEOPLE = 8  # below this, the approximate p of a rank correlation is far too small
@@ -36,10 +38,10 @@ def write_checks(receipt: Receipt, settings: Settings, group: str, by_state: dic
             rho = shares.loc[motion.index].rank().corrwith(motion.rank())
         states["motion_rho"] = rho
         states["motion_p"] = scipy.special.betainc((len(motion) - 2) / 2, 0.5, (1 - rho**2).clip(0, 1))
-    if (sites := _sites(settings, list(shares.index))) is not None:
+    if (sites := _sites(settings, runs)) is not None:
         table = shares.groupby(sites).mean()
         table.insert(0, "n_people", sites.value_counts())
-        write_table(receipt, "group/sites", table.rename_axis("site").reset_index())
+        write_table(receipt, "group/sites", table.rename_axis("site").reset_index(), {"GroupedBy": sites.name})
         if 1 < len(table) < len(sites) - 1:
             states = states.join(_site_effects(shares.loc[sites.index], sites))
     write_table(receipt, "group/state_checks", states)
@@ -47,17 +49,16 @@ def write_checks(receipt: Receipt, settings: Settings, group: str, by_state: dic
         write_table(receipt, "group/reliability", table)
 
 
-def _sites(settings: Settings, people: list[str]) -> pd.Series | None:
-    """Each person's site, or else their block, if the participants table happens to give one."""
-    path = settings.participants_file or ""
-    try:
-        if (sites := read_sites(settings, people)) is not None or not settings.blocks:
-            return sites
-        return person_column(read_participants(path, people), settings.blocks, path, categorical=True)
-    except InputError:
-        if settings.blocks:
-            raise
+def _sites(settings: Settings, runs: pd.DataFrame) -> pd.Series | None:
+    """Each person's sites, or else their block, if the participants table happens to give one. Its name says which."""
+    path, people = settings.participants_file or "", runs["participant_id"]
+    with suppress(InputError):  # a test that needs them has refused already
+        if (sites := read_sites(settings, runs)) is not None:
+            return sites.dropna().groupby(people).agg(lambda own: " + ".join(sorted(set(own)))).rename("site")
+    if not settings.blocks:
         return None
+    blocks = person_column(read_participants(path, set(people)), settings.blocks, path, categorical=True)
+    return blocks.rename(settings.blocks)
 
 
 def _site_effects(shares: pd.DataFrame, sites: pd.Series) -> pd.DataFrame:

@@ -28,6 +28,9 @@ def assemble_cohort(
     records: list[Record], space: str, layout: dict[str, Any], regions_file: str | None, settings: Settings
 ) -> dict[str, Any]:
     """Settle the runs and regions, from the records that ``SignalWriter`` returned."""
+    # To leave these out would replace a study by a smaller one, only because its input was dropped.
+    if stale := [record["problem"] for record in records if record.get("stale")]:
+        raise InputError(f"{len(stale):,} of {len(records):,} runs must be fetched again. The first: {stale[0]}")
     nodes, named, lost_labels, warnings = study_nodes(space, layout, regions_file, settings)
     names = [node["name"] for node in nodes]
     for record in _usable(records):

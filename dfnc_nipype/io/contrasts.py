@@ -15,8 +15,9 @@ from dfnc_nipype.core.statistics import Design, RobustModel, false_discovery_rat
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.io.adjustment import Adjustment, acquisition_terms, adjust
 from dfnc_nipype.io.columns import effect_names
-from dfnc_nipype.io.design import Plan, plan_test, read_sites
+from dfnc_nipype.io.design import Plan, plan_test
 from dfnc_nipype.io.output_tables import read_table, write_table
+from dfnc_nipype.io.sites import read_sites
 from dfnc_nipype.settings import Settings
 
 LEVEL = 0.05
@@ -73,10 +74,12 @@ def write_statistics(receipt: Receipt, settings: Settings, group: str) -> dict[s
         "given": plan.covariates,
         "automatic": adjustment.covariates,
         "inseparable": adjustment.inseparable,
+        "too_few": adjustment.too_few,
         "left_out": plan.left_out,
         "groups": None if labels is None else labels.to_dict(),
         "by_level": _by_level(measures, plan),
         "n_edges_found": int((edges["q"] < LEVEL).sum()),
+        "states_with_people": edges.dropna(subset="effect")["state"].unique().tolist(),
         "states_tested": edges.dropna(subset="p")["state"].unique().tolist(),
     }
 
@@ -107,12 +110,10 @@ def _pooled_measures(runs: pd.DataFrame, steps: np.ndarray, members: Members) ->
 
 def _adjustment(plan: Plan, runs: pd.DataFrame, members: list[Members], settings: Settings) -> Adjustment:
     if not settings.adjust:
-        return Adjustment(plan.design(), [], [])
+        return Adjustment(plan.design(), [], [], False)
     units = [rows for level in members for rows in level]
     own = runs.iloc[np.concatenate(units)].set_axis(np.repeat(range(len(units)), list(map(len, units))))
-    # A person's site cancels in paired differences.
-    sites = None if plan.entity else read_sites(settings, list(plan.values.index), but=plan.name)
-    terms = acquisition_terms(own, None if sites is None else sites.reindex(plan.values.index).reset_index(drop=True))
+    terms = acquisition_terms(own, read_sites(settings, own, plan.name))
     return adjust(plan, {name: _response(np.split(one.to_numpy(), len(members))) for name, one in terms.items()})
 
 

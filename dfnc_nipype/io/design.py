@@ -14,7 +14,18 @@ from dfnc_nipype.io.selection import ID_COLUMNS, check_leading_zeros, participan
 from dfnc_nipype.io.tables import column_key, first_column, is_missing, is_number, read_columns, to_numbers
 from dfnc_nipype.settings import Settings, suggest
 
-SITE_COLUMNS = ("site", "site_id", "site_name", "scan_site", "scanner", "scanner_id")
+SITE_COLUMNS = (
+    "site",
+    "site_id",
+    "siteid",
+    "site_id_l",
+    "site_name",
+    "scan_site",
+    "centre",
+    "center",
+    "scanner",
+    "scanner_id",
+)
 
 
 @dataclass
@@ -108,19 +119,6 @@ def person_column(table: pd.DataFrame, name: str, path: str, categorical: bool) 
             f"{path}: {clash[0]} is listed twice, with different values of {name}. Keep one row for each person."
         )
     return values[~values.index.duplicated()]
-
-
-def read_sites(settings: Settings, people: list[str], but: str = "") -> pd.Series | None:
-    """The site of those who have one, if the participants table has any such column other than ``but``."""
-    if not os.path.lexists(path := settings.participants_file or ""):
-        return None
-    table = read_participants(path, people)
-    # Scanners lie within sites, so a contrast of either leaves none to adjust for.
-    names = [] if column_key(but) in SITE_COLUMNS else [name for name in SITE_COLUMNS if name in table]
-    columns = pd.DataFrame({name: person_column(table, name, path, categorical=True) for name in names})
-    if columns.empty:
-        return None
-    return columns.apply(lambda row: " / ".join(dict.fromkeys(row.dropna())), axis=1)
 
 
 def paired_entity(contrast: str | None, runs: pd.DataFrame) -> str | None:

@@ -8,7 +8,15 @@ import numpy as np
 
 from dfnc_nipype.core.cleaning import Cleaning
 from dfnc_nipype.core.ica import constrained_ica
-from dfnc_nipype.core.spikes import N_PATCHES, find_spikes, is_blank, patch_means
+from dfnc_nipype.core.spikes import (
+    N_PATCHES,
+    SUSPECT_SCORE,
+    frozen_volumes,
+    has_flat_stretch,
+    is_blank,
+    patch_means,
+    spike_scores,
+)
 from dfnc_nipype.errors import InputError, NotFetchedError
 from dfnc_nipype.io.confounds import plan_cleaning, read_motion
 from dfnc_nipype.io.files import blame
@@ -24,6 +32,7 @@ class Extraction:
     signals: np.ndarray  # volumes × regions; censored rows mean nothing
     coverage: np.ndarray
     cleaning: Cleaning
+    suspect: np.ndarray  # the kept volumes that are nearly spikes
     displacement: np.ndarray | None
     warnings: list[str] = field(default_factory=list)
     maps: Any = None  # ICA's, as an image
@@ -38,13 +47,21 @@ def plan_image(run: Run, settings: Settings) -> Cleaning:
     return plan_cleaning(run, series.n_volumes, settings)[0]
 
 
-def without_artefacts(cleaning: Cleaning, signals: np.ndarray, run: Run, settings: Settings) -> Cleaning:
-    """The cleaning, with the blank volumes and the spikes of some of the run's signals censored too."""
+def without_artefacts(
+    cleaning: Cleaning, signals: np.ndarray, run: Run, settings: Settings
+) -> tuple[Cleaning, np.ndarray]:
+    """The cleaning, with the signals' blank, frozen and spiking volumes censored too; and the suspect volumes."""
     sound = cleaning.kept & ~is_blank(signals)
+    if sound.any():
+        sound[sound] = ~frozen_volumes(signals[sound])
     if not sound.any():
-        raise InputError(f"{run.source}: no volume has a signal that is finite and not zero. Check the run.")
-    sound &= ~find_spikes(signals, sound, cleaning.tr, settings.spike_thresh)
-    return cleaning if np.array_equal(sound, cleaning.kept) else plan_cleaning(run, len(sound), settings, sound)[0]
+        raise InputError(f"{run.source}: no volume has a signal that is finite, not zero and varies. Check the run.")
+    scores = np.zeros(len(sound))
+    scores[sound] = spike_scores(signals[sound], cleaning.tr)
+    sound &= scores <= (settings.spike_thresh or np.inf)
+    if not np.array_equal(sound, cleaning.kept):
+        cleaning = plan_cleaning(run, len(sound), settings, sound)[0]
+    return cleaning, np.flatnonzero(sound & (scores > SUSPECT_SCORE))
 
 
 def extract_means(run: Run, grid: Grid, labels: np.ndarray, settings: Settings) -> Extraction:
@@ -67,7 +84,7 @@ def extract_means(run: Run, grid: Grid, labels: np.ndarray, settings: Settings) 
         shared = np.flatnonzero(labels)
         seen = live[series.grid.voxels_of(grid, shared, run.to_template)]
     coverage = np.bincount(labels[shared], seen)[1:] / np.maximum(np.bincount(labels[shared])[1:], 1)
-    return Extraction(means, coverage, without_artefacts(cleaning, means, run, settings), displacement, warnings)
+    return Extraction(means, coverage, *without_artefacts(cleaning, means, run, settings), displacement, warnings)
 
 
 def extract_components(run: Run, grid: Grid, template: np.ndarray, names: list[str], settings: Settings) -> Extraction:
@@ -80,7 +97,8 @@ def extract_components(run: Run, grid: Grid, template: np.ndarray, names: list[s
         volumes = series.volumes(cleaning.kept, voxels, settings.smoothing_mm)
         for row, (time, volume) in enumerate(zip(np.flatnonzero(cleaning.kept), volumes, strict=True)):
             data[row], patches[time] = volume, patch_means(volume)
-        read, cleaning = cleaning.kept, without_artefacts(cleaning, patches, run, settings)
+        read = cleaning.kept
+        cleaning, suspect = without_artefacts(cleaning, patches, run, settings)
         finite = np.ones(len(voxels), bool)
         for row, source in enumerate(np.flatnonzero(cleaning.kept[read])):  # in place, as the data are large
             data[row] = data[source]
@@ -95,7 +113,9 @@ def extract_components(run: Run, grid: Grid, template: np.ndarray, names: list[s
     signals, whole_maps = np.zeros((series.n_volumes, len(maps))), np.zeros((len(maps), series.grid.size), np.float32)
     signals[cleaning.kept], whole_maps[:, voxels] = courses, maps
     image = maps_image(series.grid, whole_maps, names)
-    return Extraction(signals, np.ones(len(maps)), cleaning, displacement, _header_warnings(series, run), image)
+    return Extraction(
+        signals, np.ones(len(maps)), cleaning, suspect, displacement, _header_warnings(series, run), image
+    )
 
 
 def extract_ready(run: Run, layout: dict[str, Any], settings: Settings) -> Extraction:
@@ -113,16 +133,16 @@ def extract_ready(run: Run, layout: dict[str, Any], settings: Settings) -> Extra
     # Other programs mark censored volumes by a row of NaN or of zeros.
     cleaning, displacement = plan_cleaning(run, len(values), settings, ~is_blank(values))
     return Extraction(
-        values, np.ones(values.shape[1]), without_artefacts(cleaning, values, run, settings), displacement
+        values, np.ones(values.shape[1]), *without_artefacts(cleaning, values, run, settings), displacement
     )
 
 
 def clean_extraction(extraction: Extraction, min_coverage: float) -> np.ndarray:
-    """The cleaned signals. A region that is poorly covered, constant or ever missing is all NaN."""
+    """The cleaned signals. A region that is poorly covered, ever missing, or constant for long is all NaN."""
     kept = extraction.signals[extraction.cleaning.kept]
     with np.errstate(invalid="ignore"):
         spread = np.ptp(kept, axis=0)
-    extraction.coverage[~(np.isfinite(spread) & (spread > 1e-12 * np.abs(kept[0])))] = 0
+    extraction.coverage[~(np.isfinite(spread) & (spread > 1e-12 * np.abs(kept[0]))) | has_flat_stretch(kept)] = 0
     usable = (extraction.coverage >= min_coverage) & (extraction.coverage > 0)
     if usable.all():
         return extraction.cleaning.apply(extraction.signals)

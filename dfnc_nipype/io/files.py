@@ -52,6 +52,17 @@ def copy_file(source: StrPath, target: StrPath) -> None:
         shutil.copyfileobj(content, stream)
 
 
+def move_file(source: StrPath, target: StrPath) -> None:
+    """Atomic for the target, also from another file system."""
+    try:
+        os.replace(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        copy_file(source, target)
+        os.unlink(source)
+
+
 def write_bytes(path: StrPath, content: bytes) -> str:
     with atomic(path) as stream:
         stream.write(content)

@@ -16,8 +16,12 @@ def check_study(study: Study, settings: Settings, level: str) -> None:
         import pandas as pd
 
         from dfnc_nipype.io.design import plan_test
+        from dfnc_nipype.io.sites import read_sites
 
-        plan_test(settings, pd.DataFrame([run.columns for run in study.runs if run.problem is None]))
+        runs = pd.DataFrame([run.columns for run in study.runs if run.problem is None])
+        plan_test(settings, runs)
+        if settings.adjust:
+            read_sites(settings, runs)
 
 
 def _require_a_run(study: Study, settings: Settings, level: str) -> None:

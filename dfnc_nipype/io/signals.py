@@ -12,7 +12,7 @@ import numpy as np
 from dfnc_nipype.core.edges import is_extreme, near_unit
 from dfnc_nipype.engine.receipts import Receipt, changed_meanwhile
 from dfnc_nipype.engine.staging import Output
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.errors import InputError, NotFetchedError, StaleSignalsError
 from dfnc_nipype.io import extraction as extract
 from dfnc_nipype.io.atlases import region_files
 from dfnc_nipype.io.columns import describe
@@ -69,9 +69,13 @@ class SignalWriter:
         return names, "desc-ica", lambda run: extract.extract_components(run, grid, template, names, settings)
 
     def _write(self, receipt: Receipt, run: Run) -> dict[str, Any]:
+        if run.unfetched and Receipt(self._output.root, receipt.name).exists():
+            raise StaleSignalsError(
+                f"{run.unfetched} Its signals in OUTPUT were made with other settings, input or version. To go on"
+                " without the run, list it in --exclude."
+            )
         if run.unfetched:
-            made_otherwise = Receipt(self._output.root, receipt.name).exists()
-            raise InputError(run.unfetched + (" Its signals in OUTPUT were made otherwise." if made_otherwise else ""))
+            raise NotFetchedError(run.unfetched)
         names, tag, extractor = self._source
         found = extractor(run)
         cleaning, name = found.cleaning, f"{run.prefix}_{tag}_timeseries"
@@ -115,6 +119,7 @@ class SignalWriter:
             "filter": band,
             "n_volumes": len(signals),
             "censored": np.flatnonzero(~cleaning.kept).tolist(),
+            "suspect": found.suspect.tolist(),
             "degrees_of_freedom": round(cleaning.degrees_of_freedom, 1),
             "missing": np.flatnonzero(missing).tolist(),
             "lacking": {str(region): round(found.coverage[region], 3) for region in np.flatnonzero(found.coverage < 1)},

@@ -34,9 +34,8 @@ def sketch_run(run: Run, grid: Grid, voxels: np.ndarray, length: int, settings: 
     read, order = np.unique(own[inside], return_inverse=True)
     with blame(run.source):
         sketch, patches = _stream_sketch(series, read, cleaning, length, settings)
-        if (
-            sound := without_artefacts(cleaning, patches, run, settings)
-        ) is not cleaning:  # rare: worth a second reading
+        sound, _ = without_artefacts(cleaning, patches, run, settings)
+        if sound is not cleaning:  # rare: worth a second reading
             sketch, _ = _stream_sketch(series, read, sound, length, settings)
     result = np.zeros((len(voxels), sketch.shape[1]), np.float16)
     result[inside] = sketch.astype(np.float16)[order]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dfnc_nipype.core.spikes import SUSPECT_SCORE
 from dfnc_nipype.report import words
 from dfnc_nipype.report.outputs import Outputs
 from dfnc_nipype.report.words import count, listing
@@ -22,6 +23,7 @@ def warnings(outputs: Outputs) -> Iterator[str]:
     settings, states, runs = outputs.settings, outputs.states, outputs.runs
     yield from _recurrence(states)
     yield from _sites(outputs)
+    yield from _spikes(states)
     elbow = outputs.model.get("elbow")
     if settings.n_states is None and elbow and not elbow["clear"]:
         yield (
@@ -118,23 +120,37 @@ def _sites(outputs: Outputs) -> Iterator[str]:
     if "site_p" not in states:
         return
     differing = states["site_p"] < _LEVEL / len(states)
-    means = outputs.table("sites").set_index("site")
+    means, site = outputs.table("sites").set_index("site"), outputs.site_word
     spans = np.ptp(means.filter(like="occupancy_").to_numpy(), axis=0)
     is_site = differing & (states["site_variance"] >= _MOSTLY_SITE) & (spans >= _SITES_APART)
     for row in states[is_site].itertuples():
         own = means[f"occupancy_{row.state}"]
         yield (
-            f"State {row.state} is mostly a mark of the site, which explains {row.site_variance:.0%} of the variance in"
-            f" its occupancy: it takes {own.max():.0%} of the time at site {own.idxmax()}, and {own.min():.0%} at site"
-            f" {own.idxmin()}."
+            f"State {row.state} is mostly a mark of the {site}, which explains {row.site_variance:.0%} of the variance"
+            f" in its occupancy: it takes {own.max():.0%} of the time at {site} {own.idxmax()}, and {own.min():.0%} at"
+            f" {site} {own.idxmin()}."
         )
     if others := _states(states, differing & ~is_site):
-        yield f"Time in {others} differs between sites."
+        yield f"Time in {others} differs by {site}."
+
+
+def _spikes(states: pd.DataFrame) -> Iterator[str]:
+    seconds, spiking = states["occupancy"], states["occupancy"] * states["spike_share"]
+    elsewhere = (spiking.sum() - spiking) / (seconds.sum() - seconds)
+    for row in states[(states["spike_share"] > 0.5) & (states["spike_share"] > 2 * elsewhere)].itertuples():
+        yield (
+            f"State {row.state} may be made of spikes: {row.spike_share:.0%} of its windows hold a volume that stands"
+            f" out by over {SUSPECT_SCORE:g} robust standard deviations. --spike-thresh {SUSPECT_SCORE:g} censors them."
+        )
 
 
 def _contrast(contrast: dict[str, Any], table: pd.DataFrame, n_states: int) -> str:
     start = f"Test of {contrast['label']}, in {contrast['n_people']} people:"
-    if causes := listing(contrast["inseparable"]):
+    if (causes := listing(contrast["inseparable"])) and contrast["too_few"]:
+        return (
+            f"{start} they are too few to allow for {causes}, so nothing was tested. --no-adjust tests it regardless."
+        )
+    if causes:
         return (
             f"{start} {contrast['name']} cannot be told apart from {causes} in these people, so nothing was tested."
             " Any difference could come from either. --no-adjust tests it regardless."
@@ -145,6 +161,9 @@ def _contrast(contrast: dict[str, Any], table: pd.DataFrame, n_states: int) -> s
     elif found.empty:
         smallest = table["p_corrected"].min()
         sentences = [f"{start} no measure shows an effect after correction (smallest corrected p = {smallest:.2g})."]
+        # Five people have 2⁵ flips of sign, and six have at most 20 ways to form two groups.
+        if contrast["n_people"] <= (6 if contrast["kind"] == "difference" else 5):
+            sentences.append("With so few people, p can hardly reach 0.05, whatever the effect.")
     else:
         effects = [
             f"{words.measure(row.measure)} ({_effect(row, contrast)}, corrected p = {row.p_corrected:.2g})"
@@ -159,9 +178,17 @@ def _contrast(contrast: dict[str, Any], table: pd.DataFrame, n_states: int) -> s
             f"Edges that differ within {words.states(tested)}, at a false discovery rate of 5%:"
             f" {contrast['n_edges_found']:,}."
         )
-    if others := words.states(state for state in range(1, n_states + 1) if state not in tested):
+    with_people = contrast["states_with_people"]
+    if others := words.states(state for state in range(1, n_states + 1) if state not in with_people):
         where = f" in both levels of {contrast['name']}" if contrast["entity"] else ""
-        sentences.append(f"The edges of {others} are not testable, as too few people settle there{where}.")
+        sentences.append(
+            f"The edges of {others} are not testable, as too few people settle there{where} for this design."
+        )
+    if others := words.states(state for state in with_people if state not in tested):
+        sentences.append(
+            f"The edges of {others} are not testable: with no more edges than other states, any difference could be a"
+            " blend of states."
+        )
     return " ".join(sentences)
 
 

@@ -142,7 +142,7 @@ def _cleaning(outputs: Outputs) -> Iterator[str]:
         causes.append(f"were among the first {settings.dummy_scans}")
     elif settings.dummy_scans is None and not settings.timeseries:
         causes.append("were marked as not yet in steady state")
-    causes.append("were blank or missing")
+    causes.append("were blank, frozen or missing")
     if settings.spike_thresh:
         causes.append(f"stood out from their neighbours by over {settings.spike_thresh:g} robust standard deviations")
     share = runs["n_censored"].sum() / runs["n_volumes"].sum()
@@ -240,10 +240,8 @@ def _two_steps(outputs: Outputs) -> Iterator[str]:
 def _tests(outputs: Outputs) -> Iterator[str]:
     settings, contrast = outputs.settings, outputs.contrast
     if contrast and contrast["inseparable"]:
-        yield (
-            f"The effect of {contrast['name']} was not tested, as it could not be told apart from"
-            f" {listing(contrast['inseparable'])}."
-        )
+        why = "the people were too few to allow for" if contrast["too_few"] else "it could not be told apart from"
+        yield f"The effect of {contrast['name']} was not tested, as {why} {listing(contrast['inseparable'])}."
     elif contrast:
         adjusted = f", adjusted for {names}" if (names := covariates(contrast)) else ""
         scheme = "sign flips of paired differences"

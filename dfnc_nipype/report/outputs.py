@@ -35,6 +35,11 @@ class Outputs:
         return read_table(self.path(f"group/{name}.tsv")) if f"group/{name}.tsv" in self._roots else pd.DataFrame()
 
     @property
+    def site_word(self) -> str:
+        """What sites.tsv has a row for: ``site``, or the column of the blocks."""
+        return read_json(self.path("group/sites.json"))["GroupedBy"]
+
+    @property
     def n_states(self) -> int:
         return len(self.centroids)
 

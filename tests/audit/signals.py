@@ -28,6 +28,7 @@ class Run:
     kept: np.ndarray
     confounds: np.ndarray
     raw: np.ndarray = field(default=None)
+    patches: np.ndarray = field(default=None)  # in which spikes are sought, if not in ``raw``
 
     def clean(self, values):
         times = np.flatnonzero(self.kept)
@@ -54,6 +55,17 @@ class Run:
     @cached_property
     def windows(self):
         return plain_windows(self.signals, self.tr)
+
+    @cached_property
+    def suspect(self):
+        """Whether each volume is kept, and stands out by over 3."""
+        values = (self.raw if self.patches is None else self.patches)[self.kept]
+        blocks = np.array_split(values, len(values) // round(60 / self.tr))
+        quartiles = np.array([np.quantile(block, [0.25, 0.5, 0.75], axis=0, method="nearest") for block in blocks])
+        spreads = (quartiles[:, 2] - quartiles[:, 0]) / 1.349
+        spreads = np.maximum(spreads, spreads.mean(axis=0))
+        z = np.vstack([(block - quartiles[i, 1]) / spreads[i] for i, block in enumerate(blocks)])
+        return np.isin(range(len(self.kept)), np.flatnonzero(self.kept)[(z**2).mean(axis=1) > 9])
 
     @property
     def width(self):
@@ -156,6 +168,9 @@ def check_components(ledger, study, runs, people):
         assert (maps[inside].argmax(axis=1) + 1 == study.parcels[inside]).mean() > 0.99
         values = nib.load(study.path(person)).get_fdata()[inside]
         run.raw = (values - values.mean(axis=0)).T @ maps[inside] / inside.sum()
+        as_stored = nib.load(study.path(person)).get_fdata().T[:, inside.T]
+        stretches = np.split(as_stored, np.arange(1, 100) * inside.sum() // 100, axis=1)
+        run.patches = np.transpose([stretch.mean(axis=1) for stretch in stretches])
         check_table_of_signals(ledger, run, "desc-ica", names, 1e-3)
     peaks = [np.argwhere(parcel == study.parcels.T)[0][::-1] for parcel in range(1, 11)]
     places = pd.DataFrame(nib.affines.apply_affine(study.affine, peaks), columns=list("xyz"))

@@ -193,7 +193,11 @@ def check_state_checks(ledger, sequences, sites):
     rows = []
     for state in range(len(centres)):
         moved = [
-            (np.nanmean(one.run.motion[i : i + one.run.width]), one.run.tr)
+            (
+                np.nanmean(one.run.motion[i : i + one.run.width]),
+                one.run.tr,
+                one.run.suspect[i : i + one.run.width].any(),
+            )
             for one in sequences
             for i in np.flatnonzero(one.states == state)
         ]
@@ -210,6 +214,7 @@ def check_state_checks(ledger, sequences, sites):
             "top_share": seconds[state].max() / seconds[state].sum(),
             "n_visits": sum(one.visits[state] for one in sequences),
             "n_returns": sum(max(one.visits[state] - 1, 0) for one in sequences),
+            "spike_share": np.average(np.array(moved)[:, 2], weights=np.array(moved)[:, 1]),
             "split_half_r": r[state],
             "split_half_r_distinctive": distinctive[state],
             "mean_fd": np.average(np.array(moved)[:, 0], weights=np.array(moved)[:, 1]),
@@ -221,7 +226,11 @@ def check_state_checks(ledger, sequences, sites):
         })  # fmt: skip
     ledger.table("group/state_checks", rows, split_half_r=0.01, split_half_r_distinctive=0.01)
     means = shares.rename(columns=lambda state: f"occupancy_{state + 1}").groupby(sites).mean()
-    ledger.table("group/sites", means.assign(n_people=sites.value_counts()).rename_axis("site").reset_index())
+    ledger.table(
+        "group/sites",
+        means.assign(n_people=sites.value_counts()).rename_axis("site").reset_index(),
+        {"GroupedBy": "site"},
+    )
 
 
 def check_reliability(ledger, sequences, names):
