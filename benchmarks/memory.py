@@ -1,5 +1,6 @@
 """Every job's estimate of its memory, against its measured peak."""
 
+import logging
 import shutil
 
 from benchmarks import inputs
@@ -56,6 +57,7 @@ def cases():
 
 
 def memory():
+    logging.getLogger("nipype.workflow").setLevel(logging.WARNING)
     rows = []
     for name, (root, level, options) in cases().items():
         stages = job_memory(Settings(input_dir=root, output_dir=fresh_output(), **options), level)
