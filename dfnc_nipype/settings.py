@@ -126,8 +126,8 @@ class Settings:
         "none, or any of 6p, 12p, 24p, wmcsf, gsr, acompcor, 36p and confound columns, joined by +")
     fd_thresh: float = _option(CLEANING, 0.5, _number(float, 0), "MM",
         "censor volumes that moved more than this; 0 turns it off", "-f")
-    spike_thresh: float = _option(CLEANING, 5.0, _number(float, 0), "SD",
-        "censor volumes that stand out by more than this, over all regions; 0 turns it off")
+    spike_thresh: float | None = _option(CLEANING, None, _number(float, 0), "SD",
+        "censor volumes that stand out by more than this, over all regions, and frozen ones; 0 keeps both (default: 5)")
     dummy_scans: int | None = _option(CLEANING, None, _number(int, 0, auto=True), "N",
         "volumes to censor at the start (default: auto, fMRIPrep's non-steady-state volumes)")
     min_time: float = _option(CLEANING, 120.0, _number(float, 0), "SECONDS", "least time left after censoring")
@@ -228,6 +228,10 @@ class Settings:
         return 6.0 * (self.regions == "ica") if self.smoothing is None else self.smoothing
 
     @property
+    def spike_sd(self) -> float:
+        return 5.0 if self.spike_thresh is None else self.spike_thresh
+
+    @property
     def null_states(self) -> int:
         """K for the test against surrogates. One chosen from the real cohort would favour that cohort."""
         return self.n_states or 4
@@ -243,7 +247,11 @@ class Settings:
 
     def values(self, *sections: str) -> dict[str, Any]:
         """The settings of some sections, with the defaults that follow from other settings filled in."""
-        known = vars(self) | {"high_pass": self.high_pass_hz, "smoothing": self.smoothing_mm}
+        known = vars(self) | {
+            "high_pass": self.high_pass_hz,
+            "smoothing": self.smoothing_mm,
+            "spike_thresh": self.spike_sd,
+        }
         return {
             option.name: known[option.name] for option in fields(self) if option.metadata.get("section") in sections
         }

@@ -7,15 +7,18 @@ import sys
 from pathlib import Path
 
 import nipype
+import numpy as np
 import pytest
 from nipype.interfaces.utility import IdentityInterface, Merge
 from nipype.pipeline import engine as pe
 
 from dfnc_nipype import Settings
 from dfnc_nipype.cli import make_settings
+from dfnc_nipype.engine import locks
 from dfnc_nipype.workflows import init_dfnc_wf
 from tests.conftest import ROOT
-from tests.studies import SPACE, only, read, state_accuracy
+from tests.studies import SPACE, contents, only, read, state_accuracy
+from tests.test_execution import wait_until
 
 HOST = runpy.run_path(str(ROOT / "workflows/fmriprep_host.py"))
 
@@ -88,3 +91,36 @@ def test_the_boutiques_descriptor_is_current_and_valid():
     assert (
         subprocess.check_output([Path(sys.executable).with_name("bosh"), "validate", path], text=True).strip() == "OK"
     )
+
+
+def test_a_model_of_format_1_is_applied_as_the_command_applies_it(dfnc, signals, tmp_path, out):
+    signals.runs[0][80] += 30
+    np.save(signals.root / "sub-01.npy", signals.runs[0])
+    model = ROOT / "tests/data/format-1"
+    dfnc(signals.root, tmp_path / "command", "group", *signals.flags, "--model", model)
+    settings = Settings(input_dir=signals.root, output_dir=out, timeseries="*.npy", tr=2, model=model)
+    workflow = init_dfnc_wf(settings=settings)
+    workflow.base_dir = tmp_path / "work"
+    workflow.run("Linear")
+    assert read(out / "group/metrics.tsv")["n_censored"].sum() == 0
+    assert contents(out / "group") == contents(tmp_path / "command/group")
+
+
+def test_a_graph_that_its_host_stopped_gives_up_its_turn(signals, tmp_path, out, monkeypatch):
+    def interrupted(node, run=pe.Node.run, **options):
+        if node.name == "assemble_cohort":
+            held.extend(out.glob(".receipts/locks/output/*"))
+            raise KeyboardInterrupt
+        return run(node, **options)
+
+    monkeypatch.setattr(pe.Node, "run", interrupted)
+    monkeypatch.setattr(locks, "_HEARTBEAT_SECONDS", 0.01)
+    workflow, held = (
+        init_dfnc_wf(settings=Settings(input_dir=signals.root, output_dir=out, timeseries="*.npy", tr=2)),
+        [],
+    )
+    workflow.base_dir = tmp_path / "work"
+    with pytest.raises(KeyboardInterrupt):
+        workflow.run("Linear")
+    assert len(held) == 1
+    wait_until(lambda: not held[0].exists())

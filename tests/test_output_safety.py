@@ -60,6 +60,19 @@ def test_a_study_is_not_replaced_by_the_few_runs_that_are_still_fetched(dfnc, si
     assert contents(out) == before
 
 
+def test_regions_are_not_replaced_under_signals_that_cannot_be_renewed(dfnc, bold, tmp_path, out):
+    dfnc(bold.root, out, "group", *bold.flags)
+    before = contents(out)
+    bold.drop(2, 3)
+    (tmp_path / "exclude.txt").write_text("sub-02")
+    for level, *more in (("parcellation", "--n-components", 6), ("group", "--exclude", tmp_path / "exclude.txt")):
+        assert "use --participant-label" in dfnc(bold.root, out, level, *bold.flags, *more, status=2)
+    shutil.copytree(out, bare := tmp_path / "bare", ignore=shutil.ignore_patterns(".receipts", ".work"))
+    dfnc(bold.root, bare, "group", *bold.flags, status=2)
+    assert contents(out) == contents(bare) == before
+    assert "3 people" in dfnc(bold.root, out, "group", *bold.flags, "--participant-label", "01", "03", "04")
+
+
 def test_a_folder_that_cannot_be_written_is_found_before_anything_goes(dfnc, signals, out):
     dfnc(signals.root, out, "group", *signals.flags)
     before = contents(out)

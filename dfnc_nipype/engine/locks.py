@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -76,10 +76,10 @@ class Locks:
         finally:
             draft.unlink(missing_ok=True)
 
-    def take_turn(self, claim: Claim) -> None:
-        """Acquire OUTPUT. Until it is released, this process shows that the command lives."""
+    def take_turn(self, claim: Claim, at_work: Callable[[], bool] = lambda: True) -> None:
+        """Acquire OUTPUT. This process shows that the command lives, until it is released or no longer ``at_work``."""
         self.acquire("output", claim)
-        _keep_alive([self._entry(name) for name in _LOCKS])
+        _keep_alive([self._entry(name) for name in _LOCKS], at_work)
 
     def release(self, *names: str) -> None:
         """Some locks, or all."""
@@ -115,14 +115,14 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _keep_alive(paths: list[Path]) -> None:
-    """Touch those that exist, for as long as any does."""
+def _keep_alive(paths: list[Path], wanted: Callable[[], bool] = lambda: True) -> None:
+    """Touch those that exist, for as long as any does. Remove them once they are not ``wanted``."""
 
     def beat() -> None:
         while present := [path for path in paths if os.path.exists(path)]:
             for path in present:
                 with suppress(OSError):
-                    os.utime(path)
+                    (os.utime if wanted() else os.unlink)(path)
             time.sleep(_HEARTBEAT_SECONDS)
 
     threading.Thread(target=beat, daemon=True).start()

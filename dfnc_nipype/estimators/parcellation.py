@@ -128,7 +128,7 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
         as_table = getattr(self, "_sklearn_output_config", get_config())["transform_output"] == "pandas"
 
         def extract(run: Run) -> Any:
-            signals = clean_extraction(extract_means(run, regions.grid, regions.labels, settings), self.min_coverage)
+            signals = clean_extraction(extract_means(run, regions.grid, regions.labels, settings), settings)
             return pd.DataFrame(signals, columns=regions.names) if as_table else signals
 
         n_threads = effective_n_jobs(self.n_jobs)

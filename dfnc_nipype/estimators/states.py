@@ -154,6 +154,8 @@ class TwoStepKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             if isinstance(self.random_state, Integral)
             else check_random_state(self.random_state).randint(2**31)
         )
+        if int(seed) < 0:
+            raise InputError(f"random_state must not be negative, as {seed} is.")
         n_states = None if self.n_states == "auto" else int(self.n_states)
         clusterer = None if self.clusterer is None else self._cluster
         return Clustering(n_states, self.max_states, self.max_order, self.refine, int(seed), self.step, clusterer)
@@ -174,6 +176,8 @@ class _Cohort:
     def __init__(self, runs: Any, groups: ArrayLike | None, tr: ArrayLike) -> None:
         if hasattr(runs, "shape") or hasattr(runs, "__array__"):
             runs = runs if getattr(runs, "ndim", 2) == 3 else [runs]
+        elif isinstance(runs, dict) and 0 not in runs:
+            raise InputError("runs is a dict. Give list(runs.values()).")
         elif not (hasattr(runs, "__len__") and hasattr(runs, "__getitem__")) or not len(runs):
             raise InputError(
                 "runs must be a sequence of arrays that is not empty. It is read more than once, so a generator will"

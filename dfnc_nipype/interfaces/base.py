@@ -16,6 +16,7 @@ from dfnc_nipype.engine.staging import Output
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.derivatives import work_folder
 from dfnc_nipype.io.files import read_json, write_json
+from dfnc_nipype.io.model import with_model_spikes
 from dfnc_nipype.io.runs import Run
 from dfnc_nipype.settings import Settings
 
@@ -75,7 +76,7 @@ class Stage(SimpleInterface):
         # Parallel work is split by task, never within BLAS, so that results do not depend on the threads.
         try:
             with threadpool_limits(1):
-                self._results.update(self._work(self.inputs.settings))
+                self._results.update(self._work(with_model_spikes(self.inputs.settings)))
         except BaseException:
             if self._content and (locks := self._locks()):  # the graph will not reach the node that releases them
                 locks.release()

@@ -1,11 +1,17 @@
 """The first and the last step on OUTPUT: taking a turn on it, and putting the results in their place."""
 
 import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from nipype.interfaces.base import File, TraitedSpec, traits
+from nipype.pipeline.engine import Workflow
 
 from dfnc_nipype.engine.earlier_regions import STUDY_REGIONS, discard_unused_regions, retire_regions
 from dfnc_nipype.engine.locks import ALONE, Locks, new_owner
@@ -37,9 +43,21 @@ class OpenOutput(Stage):
         study = Study.from_json(self._job())
         check_study(study, settings, self.inputs.level)
         locks, claim = Locks(settings.output_dir, new_owner()), claim_of(settings, study, self.inputs.level)
-        locks.take_turn(claim)
+        locks.take_turn(claim, _graph_is_running())
         turn = {"owner": locks.owner, "alone": claim == ALONE, "deferred": holds_results(settings.output_dir)}
         return {"study_file": self._save("study", self._job() | {"turn": turn})}
+
+
+def _graph_is_running() -> Callable[[], bool]:
+    """A test of whether the calling ``Workflow.run`` goes on. Nipype tells no node that its host has stopped."""
+    thread = threading.get_ident()
+
+    def calls() -> list[FrameType]:
+        stack = traceback.walk_stack(top) if (top := sys._current_frames().get(thread)) else ()
+        return [frame for frame, _ in stack if frame.f_code is Workflow.run.__code__]
+
+    callers = calls()
+    return lambda: all(frame in calls() for frame in callers)
 
 
 class _PublishInputSpec(StudyInputSpec):

@@ -8,6 +8,7 @@ from nipype.interfaces.base import File, traits
 
 from dfnc_nipype.errors import InputError, StaleSignalsError
 from dfnc_nipype.interfaces.base import PlanOutputSpec, Stage, StudyInputSpec, memory_for, split_work, warp_bytes
+from dfnc_nipype.io.derivatives import describe_dataset
 from dfnc_nipype.io.identity import signature
 from dfnc_nipype.io.images import Series
 from dfnc_nipype.io.matrices import MAX_BYTES, MAX_VALUES
@@ -39,6 +40,8 @@ class PlanSignals(Stage):
             run.problem = run.problem or own.get(run.participant, {}).get("problem")
         shared = {"space": study.space, "layout": study.layout, "regions_file": self.inputs.regions_file or None}
         shared |= self._turn()
+        if not shared["turn"]:  # a graph of single stages has no node that publishes
+            describe_dataset(settings.output_dir)
         rate = 1e8 if settings.timeseries else 2e8 if settings.uses_atlas else 1e7  # bytes a second
         seconds = [0.002 + (signature(run.source) or [0])[0] / rate for run in study.runs]
         memory = self._memory(study, settings)

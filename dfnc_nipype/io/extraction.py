@@ -52,13 +52,13 @@ def without_artefacts(
 ) -> tuple[Cleaning, np.ndarray]:
     """The cleaning, with the signals' blank, frozen and spiking volumes censored too; and the suspect volumes."""
     sound = cleaning.kept & ~is_blank(signals)
-    if sound.any():
+    if sound.any() and settings.spike_sd:
         sound[sound] = ~frozen_volumes(signals[sound])
     if not sound.any():
         raise InputError(f"{run.source}: no volume has a signal that is finite, not zero and varies. Check the run.")
     scores = np.zeros(len(sound))
     scores[sound] = spike_scores(signals[sound], cleaning.tr)
-    sound &= scores <= (settings.spike_thresh or np.inf)
+    sound &= scores <= (settings.spike_sd or np.inf)
     if not np.array_equal(sound, cleaning.kept):
         cleaning = plan_cleaning(run, len(sound), settings, sound)[0]
     return cleaning, np.flatnonzero(sound & (scores > SUSPECT_SCORE))
@@ -137,13 +137,15 @@ def extract_ready(run: Run, layout: dict[str, Any], settings: Settings) -> Extra
     )
 
 
-def clean_extraction(extraction: Extraction, min_coverage: float) -> np.ndarray:
+def clean_extraction(extraction: Extraction, settings: Settings) -> np.ndarray:
     """The cleaned signals. A region that is poorly covered, ever missing, or constant for long is all NaN."""
     kept = extraction.signals[extraction.cleaning.kept]
     with np.errstate(invalid="ignore"):
         spread = np.ptp(kept, axis=0)
-    extraction.coverage[~(np.isfinite(spread) & (spread > 1e-12 * np.abs(kept[0]))) | has_flat_stretch(kept)] = 0
-    usable = (extraction.coverage >= min_coverage) & (extraction.coverage > 0)
+    extraction.coverage[~(np.isfinite(spread) & (spread > 1e-12 * np.abs(kept[0])))] = 0
+    if settings.spike_sd:
+        extraction.coverage[has_flat_stretch(kept)] = 0
+    usable = (extraction.coverage >= settings.min_coverage) & (extraction.coverage > 0)
     if usable.all():
         return extraction.cleaning.apply(extraction.signals)
     cleaned = np.full(extraction.signals.shape, np.nan)

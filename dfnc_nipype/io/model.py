@@ -1,5 +1,6 @@
 """An earlier OUTPUT as a model for new people: ``group/model.json``, its centroids and its regions."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,13 @@ def inherited_settings(root: str, from_images: bool) -> dict[str, Any]:
     return {name: value for name, value in theirs.items() if from_images or name in _SIGNALS}
 
 
+def with_model_spikes(settings: Settings) -> Settings:
+    """Settings that name no threshold for spikes take their model's, as those written before there was one must."""
+    if not settings.model or settings.spike_thresh is not None:
+        return settings
+    return replace(settings, spike_thresh=inherited_settings(settings.model, False)["spike_thresh"])
+
+
 def check_model(settings: Settings) -> None:
     """Refuse settings under which the model's states would mean something else."""
     root = str(settings.model)
@@ -81,7 +89,7 @@ def check_model(settings: Settings) -> None:
         if theirs.get(name, value) != value:
             raise InputError(
                 f"{root}: the model was fitted with {flag(name)} {theirs[name]}, and cannot be applied with {value}. "
-                "Leave the option out, and the model's value is used."
+                "Give the model's value. The command takes it if you leave the option out."
             )
     if model["regions_file"] and not settings.timeseries:
         regions_root(root)

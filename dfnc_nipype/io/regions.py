@@ -13,6 +13,7 @@ from dfnc_nipype.engine.earlier_regions import STUDY_REGIONS
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.engine.stamps import Inputs
+from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.atlases import check_space, region_files
 from dfnc_nipype.io.files import read_json, reading, write_bytes
 from dfnc_nipype.io.grids import Grid
@@ -68,12 +69,19 @@ def settle_sample(study: Study, settings: Settings, name: str) -> list[Run]:
     New regions would make useless the signals of runs whose content was dropped, so then the earlier sample stands.
     """
     receipt = Receipt(settings.output_dir, name)
+    unfetched = {run.name: run for run in study.candidates + study.runs if run.unfetched and not run.problem}
+    at_stake = [run for run in unfetched.values() if run.has_signals_in(receipt.root)]
     if isinstance(stored := receipt.stored(), dict):
         earlier = [run for run in study.candidates if run.name in stored["sample"]]
-        unfetched = (run for run in study.candidates + study.runs if run.unfetched)
-        needed = any(run in earlier or Receipt(receipt.root, f"signals/{run.name}").exists() for run in unfetched)
+        needed = at_stake or any(run.unfetched for run in earlier)
         if needed and receipt.result(*regions_key(earlier, study.space, settings)):
             return earlier
+    if at_stake:
+        raise InputError(
+            f"{at_stake[0].unfetched} The regions would have to be learnt again, as the settings, the version or their"
+            " sample has changed, and the signals of runs that are not fetched could not be renewed. Fetch those, or"
+            " use a new OUTPUT. To leave people out and keep the regions, use --participant-label, not --exclude."
+        )
     return study_sample(study, settings)
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from dfnc_nipype.engine.stamps import Inputs
@@ -64,6 +65,10 @@ class Run:
             name: self.entities[key] for key, name in RUN_ENTITIES.items() if key in self.entities and key != "sub"
         }
         return {"participant_id": f"sub-{self.participant}", **others}
+
+    def has_signals_in(self, output: str) -> bool:
+        prefix = Path(output, self.prefix)
+        return any(prefix.parent.glob(f"{prefix.name}_*_timeseries.json"))
 
     def inputs(self, denoise: str) -> Inputs:
         """All about the run that its results depend on, wherever its files lie."""

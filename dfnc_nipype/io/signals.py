@@ -69,7 +69,7 @@ class SignalWriter:
         return names, "desc-ica", lambda run: extract.extract_components(run, grid, template, names, settings)
 
     def _write(self, receipt: Receipt, run: Run) -> dict[str, Any]:
-        if run.unfetched and Receipt(self._output.root, receipt.name).exists():
+        if run.unfetched and run.has_signals_in(self._output.root):
             raise StaleSignalsError(
                 f"{run.unfetched} Its signals in OUTPUT were made with other settings, input or version. To go on"
                 " without the run, list it in --exclude."
@@ -79,7 +79,7 @@ class SignalWriter:
         names, tag, extractor = self._source
         found = extractor(run)
         cleaning, name = found.cleaning, f"{run.prefix}_{tag}_timeseries"
-        signals = extract.clean_extraction(found, self._settings.min_coverage)
+        signals = extract.clean_extraction(found, self._settings)
         missing = np.isnan(signals[cleaning.kept.argmax()])
         if missing.sum() > len(missing) - 2:
             raise InputError(

@@ -9,7 +9,7 @@ from dfnc_nipype.io.design import SITE_COLUMNS, person_column, read_participants
 from dfnc_nipype.io.tables import column_key
 from dfnc_nipype.settings import Settings
 
-_SESSION_COLUMNS = ("session_id", "session", "ses")
+_SESSION_COLUMNS = ("session_id", "session", "ses", "visit")
 
 
 def read_sites(settings: Settings, runs: pd.DataFrame, contrast: str = "") -> pd.Series | None:
@@ -36,9 +36,14 @@ def _split_movers(
     """The table with a row of its own for each session of those who change site; and each run's row."""
     people = runs["participant_id"]
     column = next((name for name in _SESSION_COLUMNS if name in table), None)
-    if not column or "session" not in runs:
+    moves = table[names].map(str.casefold, na_action="ignore").groupby(level=0).nunique().max(axis=1) > 1
+    if not moves.any():
         return table, people
-    moves = table[names].groupby(level=0).nunique().max(axis=1) > 1
+    if not column or "session" not in runs:
+        raise InputError(
+            f"{path}: {moves.idxmax()} is listed with different values of {' or '.join(names)}, which tests allow for."
+            " Add a column called session that matches the runs' sessions, or keep one row for each person."
+        )
 
     def row(person: str, session: object) -> str:
         label = str(session).casefold().removeprefix("ses-")

@@ -142,9 +142,9 @@ def _cleaning(outputs: Outputs) -> Iterator[str]:
         causes.append(f"were among the first {settings.dummy_scans}")
     elif settings.dummy_scans is None and not settings.timeseries:
         causes.append("were marked as not yet in steady state")
-    causes.append("were blank, frozen or missing")
-    if settings.spike_thresh:
-        causes.append(f"stood out from their neighbours by over {settings.spike_thresh:g} robust standard deviations")
+    causes.append("were blank, frozen or missing" if settings.spike_sd else "were blank or missing")
+    if settings.spike_sd:
+        causes.append(f"stood out from their neighbours by over {settings.spike_sd:g} robust standard deviations")
     share = runs["n_censored"].sum() / runs["n_volumes"].sum()
     yield (
         f"Volumes were censored if they {listing(causes, last='or')}: {runs['n_censored'].sum():,} in all"
