@@ -70,7 +70,7 @@ def measures():
     }
     rows = []
     for case, name in cases.items():
-        n_cohorts = N_COHORTS // 3 if "effect" in case else N_COHORTS
+        n_cohorts = N_COHORTS // 3 if "effect" in case else 10 * N_COHORTS // 3 if case == "none" else N_COHORTS
         adjusted, unadjusted, edges, untested = repeat(measures_differ, n_cohorts, case).T
         rows.append((name, rate(adjusted), rate(edges), f"{untested.mean():.1%}", f"{unadjusted.mean():.1%}"))
         print(*rows[-1], sep=" | ", flush=True)
