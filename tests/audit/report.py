@@ -126,7 +126,7 @@ def check_logs(ledger, options):
 
 def check_model(ledger, nodes, k, fit, options):
     settings = {"window": 44, "taper_sigma": 6, "remove_run_mean": False, "high_pass": 1 / 44, "low_pass": 0.15}
-    settings |= {"fd_thresh": 0.5, "spike_thresh": None}
+    settings |= {"fd_thresh": 0.5, "spike_thresh": 5}
     from_images, template = "timeseries" not in options, options.get("template")
     if from_images:
         settings |= {"regions": options.get("regions", "hdbscan"), "atlas": options.get("atlas", "talairach")}
