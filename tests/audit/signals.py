@@ -85,7 +85,7 @@ def residuals(values, regressors):
 
 def image_run(study, person, n_dummies=0):
     table = read(study.confounds(person))
-    terms = table[MOTION].join(table[MOTION].diff().bfill(), rsuffix="_change")
+    terms = table[MOTION].join(table[MOTION].diff().bfill().add_suffix("_change"))
     motion = table["framewise_displacement"].to_numpy(copy=True)
     motion[:n_dummies] = np.nan
     return Run(
