@@ -10,11 +10,11 @@ from isal import igzip
 from scipy import ndimage
 
 from dfnc_nipype.core import simulation
-from dfnc_nipype.core.cleaning import Cleaning
-from dfnc_nipype.core.surrogates import phase_randomise
 from dfnc_nipype.example.study import Example
-from dfnc_nipype.io.atlases import load_atlas
 from dfnc_nipype.io.grids import Grid
+from dfnc_nipype.regions.atlases import load_atlas
+from dfnc_nipype.signals.cleaning import Cleaning
+from dfnc_nipype.statistics.surrogates import phase_randomise
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("DFNC_DATA", ROOT.parent / "shared" / "data"))

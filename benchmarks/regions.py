@@ -18,10 +18,10 @@ from benchmarks.inputs import DATA
 from benchmarks.measure import fastest, publish, timed
 from dfnc_nipype import Settings
 from dfnc_nipype.core import simulation
-from dfnc_nipype.core.cleaning import Cleaning
-from dfnc_nipype.core.parcellation import Geometry, Splitting, split_label
-from dfnc_nipype.io.atlases import load_atlas
 from dfnc_nipype.io.grids import Grid
+from dfnc_nipype.regions.atlases import load_atlas
+from dfnc_nipype.regions.splitting import Geometry, Splitting, split_label
+from dfnc_nipype.signals.cleaning import Cleaning
 
 DEFAULT = Splitting(Settings.n_components, Settings.min_region_size, Settings.cluster_selection, Settings.connected)
 PAPER = Splitting(Settings.n_components, Settings.min_region_size, "eom", False)

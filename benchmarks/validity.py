@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import publish
 from dfnc_nipype import TwoStepKMeans, sliding_window_connectivity
+from dfnc_nipype.connectivity.windows import RunWindows
 from dfnc_nipype.core import simulation
-from dfnc_nipype.core.batches import Budget
-from dfnc_nipype.core.cleaning import Cleaning
-from dfnc_nipype.core.surrogates import WINDOW_STEPS, phase_randomise, within_run_variance_explained
-from dfnc_nipype.core.windows import RunWindows
+from dfnc_nipype.signals.cleaning import Cleaning
+from dfnc_nipype.states.step_one import Budget
+from dfnc_nipype.statistics.surrogates import WINDOW_STEPS, phase_randomise, within_run_variance_explained
 
 TR = 2.0
 N_COHORTS = int(os.environ.get("DFNC_COHORTS", 300))

@@ -11,7 +11,7 @@ os.environ.setdefault("NIPYPE_NO_ET", "1")
 
 # Imported on first use, so that `--help` and cluster jobs start quickly.
 _HOMES = {
-    "sliding_window_connectivity": "core.windows",
+    "sliding_window_connectivity": "connectivity.windows",
     "TwoStepKMeans": "estimators.states",
     "HDBSCANParcellation": "estimators.parcellation",
     "Settings": "settings",

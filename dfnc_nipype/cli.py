@@ -67,7 +67,7 @@ def make_settings(given: dict[str, Any], config_file: str | None) -> Settings:
     """Flags override the settings file, which overrides a model's settings."""
     values = (_read_config(config_file) if config_file else {}) | given
     if values.get("model"):
-        from dfnc_nipype.io.model import inherited_settings
+        from dfnc_nipype.engine.model import inherited_settings
 
         values = inherited_settings(values["model"], not values.get("timeseries")) | values
     return Settings(**values)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dfnc_nipype.engine.locks import Locks, new_owner, release_own_locks
+from dfnc_nipype.engine.preflight import check_study
 from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.ingestion.runs import Study
+from dfnc_nipype.ingestion.study import find_study
 from dfnc_nipype.io.derivatives import claim_of
 from dfnc_nipype.io.files import read_json
 from dfnc_nipype.io.identity import fingerprint, signature
-from dfnc_nipype.io.preflight import check_study
-from dfnc_nipype.io.runs import Study
-from dfnc_nipype.io.study import find_study
 from dfnc_nipype.settings import Settings
 
 
@@ -52,7 +52,7 @@ def execute(settings: Settings, level: str, write_graph: bool = False, verbose: 
 
 def _inputs_key(study: Study, settings: Settings) -> str:
     """All that a finished analysis depends on, by the files' times alone."""
-    from dfnc_nipype.io.atlases import region_files
+    from dfnc_nipype.regions.atlases import region_files
 
     model = [Path(settings.model, "group", name) for name in ("model.json", "centroids.npy")] if settings.model else []
     files = [settings.nodes, settings.participants_file, *model, *region_files(settings, study.space)]

@@ -1,7 +1,7 @@
 """``--dry-run``: what can be said of an analysis before it starts."""
 
-from dfnc_nipype.io.preflight import check_study
-from dfnc_nipype.io.study import find_study
+from dfnc_nipype.engine.preflight import check_study
+from dfnc_nipype.ingestion.study import find_study
 from dfnc_nipype.settings import Settings
 
 

@@ -11,8 +11,8 @@ from scipy import signal
 from scipy.io import savemat
 
 from dfnc_nipype import InputError
-from dfnc_nipype.core.spikes import spike_scores
 from dfnc_nipype.io.matrices import read_matrix
+from dfnc_nipype.signals.spikes import spike_scores
 from tests.conftest import run_command
 from tests.studies import SignalStudy, assert_same_results, only, planted_runs, read, state_accuracy
 

@@ -9,9 +9,9 @@ from nilearn.signal import clean
 from scipy import signal
 
 from dfnc_nipype import InputError, Settings
-from dfnc_nipype.core.cleaning import Cleaning
-from dfnc_nipype.io.confounds import plan_cleaning
-from dfnc_nipype.io.runs import Run
+from dfnc_nipype.ingestion.runs import Run
+from dfnc_nipype.signals.cleaning import Cleaning
+from dfnc_nipype.signals.confounds import plan_cleaning
 from tests.studies import read
 
 

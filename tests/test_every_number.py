@@ -191,7 +191,7 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
 
 
 def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_path, out, monkeypatch):
-    monkeypatch.setattr("dfnc_nipype.core.batches._MAX_ROWS", 3000)
+    monkeypatch.setattr("dfnc_nipype.states.step_one._MAX_ROWS", 3000)
     (root := tmp_path / "in").mkdir()
     rng, runs = np.random.default_rng(0), []
     loadings = simulation.state_loadings(2, 10, rng)

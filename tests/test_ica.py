@@ -2,7 +2,7 @@ import nibabel as nib
 import numpy as np
 
 from dfnc_nipype.core.agreement import row_correlations
-from dfnc_nipype.core.ica import constrained_ica
+from dfnc_nipype.regions.ica import constrained_ica
 from tests.studies import only, read, state_accuracy
 
 

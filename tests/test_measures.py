@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dfnc_nipype.core.measures import (
+from dfnc_nipype.connectivity.windows import RunWindows
+from dfnc_nipype.measures.sequences import (
     assign_windows,
     count_steps,
     intraclass_correlation,
@@ -13,7 +14,6 @@ from dfnc_nipype.core.measures import (
     state_measures,
     tally_runs,
 )
-from dfnc_nipype.core.windows import RunWindows
 from tests.studies import SignalStudy, plain_windows, planted_runs, read
 
 
@@ -58,7 +58,7 @@ def test_settled_sums_do_not_depend_on_the_blocks(monkeypatch):
     run = RunWindows(planted_runs(1, 400, 9, 3, tr=0.8)[0][0], 0.8, 44, 6)
     centres = run.compute(run.kept)[[20, 170, 320]]
     whole = assign_windows(run, centres, run.width)
-    monkeypatch.setattr("dfnc_nipype.core.windows._BLOCK_VALUES", 1)
+    monkeypatch.setattr("dfnc_nipype.connectivity.windows._BLOCK_VALUES", 1)
     np.testing.assert_allclose(assign_windows(run, centres, run.width).settled_sums, whole.settled_sums, atol=1e-3)
     assert 0 < np.abs(whole.settled_sums).sum() < np.abs(whole.sums).sum()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from dfnc_nipype.cli import main
-from dfnc_nipype.io.model import regions_root
+from dfnc_nipype.engine.model import regions_root
 from tests.studies import BoldStudy, contents
 
 SIGNAL_SETTINGS = [(), ("--low-pass", "0.1"), ("--regions", "atlas"), ("--min-region-size", "4000")]

@@ -34,7 +34,7 @@ LAYERS = [
 
 
 def rank(layer):
-    return LAYERS.index("io" if layer == "engine" else layer)
+    return LAYERS.index(layer if layer in LAYERS else "io")
 
 
 def test_imports_run_one_way():

@@ -17,11 +17,11 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from dfnc_nipype import HDBSCANParcellation, InputError, Settings
-from dfnc_nipype.core.coverage import settle_coverage
-from dfnc_nipype.core.hierarchy import density_hierarchy
-from dfnc_nipype.core.parcellation import silhouette
-from dfnc_nipype.io.atlases import MNI_TO_TALAIRACH, load_atlas
 from dfnc_nipype.io.grids import Grid
+from dfnc_nipype.regions.atlases import MNI_TO_TALAIRACH, load_atlas
+from dfnc_nipype.regions.hierarchy import density_hierarchy
+from dfnc_nipype.regions.splitting import silhouette
+from dfnc_nipype.signals.coverage import settle_coverage
 from tests.studies import SPACE, BoldStudy, only, planted_runs, read, state_accuracy
 
 RAW = ["--denoise", "none", "--high-pass", 0, "--low-pass", 0]

@@ -12,9 +12,9 @@ from nibabel.cifti2 import BrainModelAxis, ParcelsAxis, SeriesAxis
 from scipy.io import savemat
 
 from dfnc_nipype import InputError, Settings
-from dfnc_nipype.io.extraction import extract_ready
+from dfnc_nipype.ingestion.study import find_study
 from dfnc_nipype.io.matrices import read_matrix
-from dfnc_nipype.io.study import find_study
+from dfnc_nipype.signals.extraction import extract_ready
 from tests.studies import only, planted_runs, read
 
 NAMES = [f"area {letter}" for letter in "abcdefghijkl"]

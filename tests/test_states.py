@@ -9,9 +9,9 @@ from sklearn.cluster import AgglomerativeClustering, BisectingKMeans, KMeans
 
 from dfnc_nipype import InputError, TwoStepKMeans, sliding_window_connectivity
 from dfnc_nipype.core.agreement import match_states
-from dfnc_nipype.core.batches import draw_batches
-from dfnc_nipype.core.gram_kmeans import gram_kmeans, gram_matrix
 from dfnc_nipype.core.kmeans import lloyd
+from dfnc_nipype.states.gram_kmeans import gram_kmeans, gram_matrix
+from dfnc_nipype.states.step_one import draw_batches
 from tests.conftest import ROOT
 from tests.studies import SignalStudy, planted_runs, read, stamps, state_accuracy
 
@@ -79,7 +79,7 @@ def test_without_refinement_it_is_the_papers_method(batch_size):
 
 @pytest.mark.parametrize("max_rows", [32768, 1000])
 def test_refined_states_are_as_good_as_kmeans_on_all_windows(monkeypatch, max_rows):
-    monkeypatch.setattr("dfnc_nipype.core.batches._MAX_ROWS", max_rows)
+    monkeypatch.setattr("dfnc_nipype.states.step_one._MAX_ROWS", max_rows)
     runs = planted_windows(30, 5)
     model = TwoStepKMeans(5, random_state=0).fit(runs)
     expected = KMeans(5, n_init=5, random_state=0).fit(np.vstack(runs))
@@ -91,7 +91,7 @@ def test_refined_states_are_as_good_as_kmeans_on_all_windows(monkeypatch, max_ro
 def test_a_pool_over_the_budget_is_streamed_to_the_same_states(monkeypatch):
     runs = planted_windows(30)
     expected = TwoStepKMeans(3, refine=False, random_state=0).fit(runs).cluster_centers_
-    monkeypatch.setattr("dfnc_nipype.core.batches._MAX_ROWS", 200)
+    monkeypatch.setattr("dfnc_nipype.states.step_one._MAX_ROWS", 200)
     assert_same_states(TwoStepKMeans(3, refine=False, random_state=0).fit(runs).cluster_centers_, expected, 0.02)
 
 

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.oneway import anova_oneway
 
+from dfnc_nipype.connectivity.windows import RunWindows
 from dfnc_nipype.core import simulation
-from dfnc_nipype.core.batches import Budget
-from dfnc_nipype.core.cleaning import Cleaning
-from dfnc_nipype.core.statistics import Design, RobustModel, permutation_test
-from dfnc_nipype.core.surrogates import phase_randomise, within_run_variance_explained
-from dfnc_nipype.core.windows import RunWindows
+from dfnc_nipype.signals.cleaning import Cleaning
+from dfnc_nipype.states.step_one import Budget
+from dfnc_nipype.statistics.linear_model import Design, RobustModel, permutation_test
+from dfnc_nipype.statistics.surrogates import phase_randomise, within_run_variance_explained
 from tests.studies import SignalStudy, planted_runs, read
 
 

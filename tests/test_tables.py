@@ -1,8 +1,8 @@
 import pytest
 
 from dfnc_nipype import InputError
-from dfnc_nipype.io.design import person_column, read_participants
 from dfnc_nipype.io.label_tables import read_labels, read_nodes
+from dfnc_nipype.statistics.design import person_column, read_participants
 
 PEOPLE = ["sub-01", "sub-02", "sub-010"]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dfnc_nipype.core.components import principal_scores
 from dfnc_nipype.core.kmeans import Partition, cluster_means, cluster_sums, kmeans, lloyd
-from dfnc_nipype.core.sources import evenly_spaced
+from dfnc_nipype.core.sampling import evenly_spaced
 
 N_COMPONENTS = 64
 

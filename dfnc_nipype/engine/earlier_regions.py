@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from dfnc_nipype.engine.model import EARLIER
 from dfnc_nipype.engine.receipts import Receipt, receipt_names
 from dfnc_nipype.io.files import copy_file, read_json, write_json
 from dfnc_nipype.io.identity import content_digest, fingerprint
-from dfnc_nipype.io.model import EARLIER
 
 STUDY_REGIONS = "regions/study"
 

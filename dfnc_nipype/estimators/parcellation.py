@@ -19,15 +19,15 @@ from threadpoolctl import threadpool_limits
 
 from dfnc_nipype.core.edges import real_array
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.atlases import load_atlas
-from dfnc_nipype.io.extraction import clean_extraction, extract_means
+from dfnc_nipype.ingestion.runs import Run, sample_order
 from dfnc_nipype.io.files import require_file
 from dfnc_nipype.io.images import label_image, maps_image
-from dfnc_nipype.io.learning import learn_regions
-from dfnc_nipype.io.runs import Run, sample_order
-from dfnc_nipype.io.scaffold import draw_sample
 from dfnc_nipype.io.tables import is_missing, is_number, read_rows, to_numbers
+from dfnc_nipype.regions.atlases import load_atlas
+from dfnc_nipype.regions.learning import learn_regions
+from dfnc_nipype.regions.scaffold import draw_sample
 from dfnc_nipype.settings import Settings
+from dfnc_nipype.signals.extraction import clean_extraction, extract_means
 
 
 class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -13,12 +13,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from threadpoolctl import threadpool_limits
 
-from dfnc_nipype.core import states as core
-from dfnc_nipype.core.batches import Clustering, draw_batches, plan_budget
-from dfnc_nipype.core.elbow import find_elbow
+from dfnc_nipype.connectivity.frames import ReadyWindows
 from dfnc_nipype.core.kmeans import squared_distances
-from dfnc_nipype.core.sources import ReadyWindows, evenly_spaced
+from dfnc_nipype.core.sampling import evenly_spaced
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.states import two_step as core
+from dfnc_nipype.states.elbow import find_elbow
+from dfnc_nipype.states.step_one import Clustering, draw_batches, plan_budget
 
 _PROBED_RUNS = 8
 _TR_RANGE = (1e-6, 1e6)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dfnc_nipype.core import simulation
-from dfnc_nipype.io.atlases import load_atlas
 from dfnc_nipype.io.files import write_bytes, write_json
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import label_image, write_image
+from dfnc_nipype.regions.atlases import load_atlas
 
 SPACE = "MNI152NLin2009cAsym"
 _PARCEL_MM3 = 5000

@@ -7,19 +7,25 @@ from typing import Any
 import numpy as np
 from nipype.interfaces.base import File, TraitedSpec
 
-from dfnc_nipype.core.measures import assign_windows, count_visits, settled_windows, static_connectivity, window_means
-from dfnc_nipype.core.windows import window_width
+from dfnc_nipype.connectivity.cohort import windows_of
+from dfnc_nipype.connectivity.windows import window_width
 from dfnc_nipype.engine.receipts import Receipt, discard_others
 from dfnc_nipype.interfaces.base import Stage
 from dfnc_nipype.interfaces.cohort import runs_key
 from dfnc_nipype.interfaces.states import GatherWithStatesInputSpec, WithStatesInputSpec
-from dfnc_nipype.io import results
-from dfnc_nipype.io.checks import write_checks
-from dfnc_nipype.io.cohort import windows_of
 from dfnc_nipype.io.files import read_json, write_array
 from dfnc_nipype.io.identity import content_digest, fingerprint
-from dfnc_nipype.io.signals import read_displacement, read_signals
+from dfnc_nipype.measures import tables as results
+from dfnc_nipype.measures.sequences import (
+    assign_windows,
+    count_visits,
+    settled_windows,
+    static_connectivity,
+    window_means,
+)
 from dfnc_nipype.settings import Settings
+from dfnc_nipype.signals.records import read_displacement, read_signals
+from dfnc_nipype.statistics.checks import write_checks
 
 _PARTS = ("states", "sums", "settled_sums", "settled_counts", "static")
 

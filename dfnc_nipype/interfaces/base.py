@@ -11,13 +11,13 @@ from nipype.utils.ram_estimator import RamEstimator
 from threadpoolctl import threadpool_limits
 
 from dfnc_nipype.engine.locks import Locks
+from dfnc_nipype.engine.model import with_model_spikes
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.staging import Output
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.derivatives import work_folder
 from dfnc_nipype.io.files import read_json, write_json
-from dfnc_nipype.io.model import with_model_spikes
-from dfnc_nipype.io.runs import Run
 from dfnc_nipype.settings import Settings
 
 Item = TypeVar("Item")

@@ -5,13 +5,13 @@ from typing import Any
 import pandas as pd
 from nipype.interfaces.base import File, TraitedSpec, traits
 
-from dfnc_nipype.core.batches import Budget, Clustering, plan_budget
-from dfnc_nipype.core.sources import thinning
+from dfnc_nipype.connectivity.cohort import Record, assemble_cohort, batches_of
+from dfnc_nipype.connectivity.frames import thinning
 from dfnc_nipype.interfaces.base import GatherInputSpec, Stage, memory_for, split_work
-from dfnc_nipype.io.cohort import Record, assemble_cohort, batches_of
-from dfnc_nipype.io.design import plan_test
 from dfnc_nipype.io.identity import fingerprint
 from dfnc_nipype.settings import WINDOWS, Settings
+from dfnc_nipype.states.step_one import Budget, Clustering, plan_budget
+from dfnc_nipype.statistics.design import plan_test
 
 _VALUES_PER_SECOND = 3e8  # windows × edges, roughly
 _MAX_JOB_OUTPUT = 2.5e8  # bytes

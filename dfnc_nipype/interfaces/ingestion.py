@@ -5,10 +5,10 @@ from typing import Any
 from nipype.interfaces.base import File, InputMultiObject, traits
 
 from dfnc_nipype.engine.staging import holds_results
+from dfnc_nipype.ingestion.runs import Study
+from dfnc_nipype.ingestion.study import assemble_study, find_study
 from dfnc_nipype.interfaces.base import Stage, StageInputSpec, StudyOutputSpec
 from dfnc_nipype.io.derivatives import describe_dataset
-from dfnc_nipype.io.runs import Study
-from dfnc_nipype.io.study import assemble_study, find_study
 from dfnc_nipype.settings import Settings
 
 RUN_FIELDS = ("bold_files", "mask_files", "confounds_files", "source_files", "repetition_times", "skip_vols")

@@ -15,16 +15,16 @@ from nipype.pipeline.engine import Workflow
 
 from dfnc_nipype.engine.earlier_regions import STUDY_REGIONS, discard_unused_regions, retire_regions
 from dfnc_nipype.engine.locks import ALONE, Locks, new_owner
+from dfnc_nipype.engine.preflight import check_study
 from dfnc_nipype.engine.receipts import Receipt, receipt_names
 from dfnc_nipype.engine.staging import Piece, clear_staging, holds_results, publish
+from dfnc_nipype.ingestion.runs import Study
+from dfnc_nipype.ingestion.study import nothing_usable
 from dfnc_nipype.interfaces.base import Stage, StudyInputSpec, StudyOutputSpec
 from dfnc_nipype.io.derivatives import claim_of, describe_dataset, write_logs
 from dfnc_nipype.io.files import read_json
 from dfnc_nipype.io.identity import fingerprint
-from dfnc_nipype.io.preflight import check_study
-from dfnc_nipype.io.regions import regions_piece
-from dfnc_nipype.io.runs import Study
-from dfnc_nipype.io.study import nothing_usable
+from dfnc_nipype.regions.parcellation import regions_piece
 from dfnc_nipype.settings import LEVELS, Settings
 
 

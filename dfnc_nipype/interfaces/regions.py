@@ -12,6 +12,8 @@ from dfnc_nipype.engine.receipts import Receipt, changed_meanwhile, discard_othe
 from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.engine.stamps import Inputs
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.runs import Run, Study, sample_order
+from dfnc_nipype.ingestion.study import nothing_usable
 from dfnc_nipype.interfaces.base import (
     GatherInputSpec,
     PlanOutputSpec,
@@ -21,16 +23,14 @@ from dfnc_nipype.interfaces.base import (
     split_work,
     warp_bytes,
 )
-from dfnc_nipype.io import regions as stored
-from dfnc_nipype.io.atlases import Atlas, load_atlas
 from dfnc_nipype.io.files import write_array
 from dfnc_nipype.io.identity import fingerprint, signature
 from dfnc_nipype.io.images import label_image, read_maps, write_image
-from dfnc_nipype.io.learning import learn_regions, make_regions
-from dfnc_nipype.io.runs import Run, Study, sample_order
-from dfnc_nipype.io.scaffold import Scaffold, build_scaffold
-from dfnc_nipype.io.sketches import SKETCH_LENGTH, sketch_run
-from dfnc_nipype.io.study import nothing_usable
+from dfnc_nipype.regions import parcellation as stored
+from dfnc_nipype.regions.atlases import Atlas, load_atlas
+from dfnc_nipype.regions.learning import learn_regions, make_regions
+from dfnc_nipype.regions.scaffold import Scaffold, build_scaffold
+from dfnc_nipype.regions.sketches import SKETCH_LENGTH, sketch_run
 from dfnc_nipype.settings import Settings
 
 

@@ -7,16 +7,16 @@ from typing import Any
 from nipype.interfaces.base import File, traits
 
 from dfnc_nipype.errors import InputError, StaleSignalsError
+from dfnc_nipype.ingestion.runs import Run, Study
 from dfnc_nipype.interfaces.base import PlanOutputSpec, Stage, StudyInputSpec, memory_for, split_work, warp_bytes
 from dfnc_nipype.io.derivatives import describe_dataset
 from dfnc_nipype.io.identity import signature
 from dfnc_nipype.io.images import Series
 from dfnc_nipype.io.matrices import MAX_BYTES, MAX_VALUES
-from dfnc_nipype.io.nodes import match_nodes
-from dfnc_nipype.io.runs import Run, Study
-from dfnc_nipype.io.signals import SignalWriter
-from dfnc_nipype.io.templates import load_template
+from dfnc_nipype.regions.nodes import match_nodes
+from dfnc_nipype.regions.templates import load_template
 from dfnc_nipype.settings import Settings
+from dfnc_nipype.signals.records import SignalWriter
 
 
 class _PlanSignalsInputSpec(StudyInputSpec):

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from nipype.interfaces.base import File
 
-from dfnc_nipype.core import states as core
-from dfnc_nipype.core.batches import Budget, join_summaries, summarise_batch
+from dfnc_nipype.connectivity.cohort import load_windows
 from dfnc_nipype.core.kmeans import cluster_means
+from dfnc_nipype.engine.model import read_centroids
 from dfnc_nipype.engine.receipts import Receipt, discard_others
 from dfnc_nipype.interfaces.base import GatherInputSpec, JobInputSpec, Stage
 from dfnc_nipype.interfaces.cohort import clustering, runs_key
-from dfnc_nipype.io.cohort import load_windows
 from dfnc_nipype.io.files import read_json, write_array
 from dfnc_nipype.io.identity import content_digest, fingerprint
-from dfnc_nipype.io.model import read_centroids
 from dfnc_nipype.settings import STATES, Settings
+from dfnc_nipype.states import two_step as core
+from dfnc_nipype.states.step_one import Budget, join_summaries, summarise_batch
 
 
 class WithStatesInputSpec(JobInputSpec):

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfnc_nipype.core.batches import Budget
-from dfnc_nipype.core.surrogates import WINDOW_STEPS, within_run_variance_explained
+from dfnc_nipype.connectivity.cohort import load_windows
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.interfaces.base import GatherInputSpec, Stage
-from dfnc_nipype.io.cohort import load_windows
 from dfnc_nipype.io.files import read_json
 from dfnc_nipype.io.identity import fingerprint
 from dfnc_nipype.io.output_tables import write_table
 from dfnc_nipype.settings import STATISTICS, Settings
+from dfnc_nipype.states.step_one import Budget
+from dfnc_nipype.statistics.surrogates import WINDOW_STEPS, within_run_variance_explained
 
 
 class TestContrast(Stage):
@@ -27,7 +27,7 @@ class TestContrast(Stage):
     activity = "Testing the contrast"
 
     def _work(self, settings: Settings) -> dict[str, Any]:
-        from dfnc_nipype.io.contrasts import write_statistics  # scipy.stats is slow to import
+        from dfnc_nipype.statistics.contrasts import write_statistics  # scipy.stats is slow to import
 
         job = self._job()
         key = fingerprint(job["key"], settings.values(STATISTICS) | {"null": 0}, settings.random_seed)

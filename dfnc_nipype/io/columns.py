@@ -2,7 +2,7 @@
 
 import re
 
-from dfnc_nipype.io.runs import RUN_ENTITIES
+from dfnc_nipype.ingestion.runs import RUN_ENTITIES
 
 # A # stands for a state's number.
 _COLUMNS = {

@@ -11,9 +11,9 @@ import dfnc_nipype
 from dfnc_nipype.engine.locks import ALONE, Claim
 from dfnc_nipype.engine.receipts import FOLDER, Receipt
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.runs import Study
 from dfnc_nipype.io.files import StrPath, read_json, write_bytes, write_json
 from dfnc_nipype.io.identity import fingerprint
-from dfnc_nipype.io.runs import Study
 from dfnc_nipype.settings import Settings
 
 NAME = "dfnc-nipype"

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from dfnc_nipype.core.edges import edges_to_matrix
-from dfnc_nipype.core.elbow import LOOK_AHEAD, clear_sharpness
 from dfnc_nipype.report.style import DIVERGING, DROPPED, WIDTH, colour_limit, colours, plain
+from dfnc_nipype.states.elbow import LOOK_AHEAD, clear_sharpness
 
 _MAX_TICKS = 24
 _MAX_DOTS = 300

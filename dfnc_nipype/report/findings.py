@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfnc_nipype.core.spikes import SUSPECT_SCORE
-from dfnc_nipype.report import words
+from dfnc_nipype.core import words
+from dfnc_nipype.core.words import count, listing
 from dfnc_nipype.report.outputs import Outputs
-from dfnc_nipype.report.words import count, listing
+from dfnc_nipype.signals.spikes import SUSPECT_SCORE
 
 _STABLE_R = 0.8
 _LEVEL = 0.05

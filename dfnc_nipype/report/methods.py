@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from dfnc_nipype import __version__
-from dfnc_nipype.core.batches import N_INIT
-from dfnc_nipype.core.cleaning import FILTER_ORDER
-from dfnc_nipype.core.elbow import LOOK_AHEAD
-from dfnc_nipype.core.states import N_SEARCH_STARTS
-from dfnc_nipype.core.windows import MIN_WEIGHT_KEPT
+from dfnc_nipype.connectivity.windows import MIN_WEIGHT_KEPT
+from dfnc_nipype.core.words import count, listing
 from dfnc_nipype.io.columns import COVARIATES
 from dfnc_nipype.report.outputs import Outputs
-from dfnc_nipype.report.words import count, listing
+from dfnc_nipype.signals.cleaning import FILTER_ORDER
+from dfnc_nipype.states.elbow import LOOK_AHEAD
+from dfnc_nipype.states.step_one import N_INIT
+from dfnc_nipype.states.two_step import N_SEARCH_STARTS
 
 _REFERENCES = {
     "Campello et al. 2013": "Density-based clustering based on hierarchical density estimates. LNCS 7819, Springer.",

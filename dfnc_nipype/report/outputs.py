@@ -9,7 +9,7 @@ import pandas as pd
 from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.io.files import read_json
 from dfnc_nipype.io.output_tables import read_table
-from dfnc_nipype.io.regions import read_regions, regions_sidecar
+from dfnc_nipype.regions.parcellation import read_regions, regions_sidecar
 from dfnc_nipype.settings import Settings
 
 

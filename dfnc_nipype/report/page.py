@@ -11,7 +11,7 @@ import nibabel as nib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dfnc_nipype.core.sources import evenly_spaced
+from dfnc_nipype.core.sampling import evenly_spaced
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.io.columns import describe

@@ -1,0 +1,1 @@
+"""Finding the runs: who is who, and which were asked for."""

@@ -1,0 +1,222 @@
+"""Finding runs of ready region signals, XCP-D's among them."""
+
+import os
+import re
+from collections import Counter
+from glob import escape, glob, iglob
+from typing import Any
+
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.layout import N_EXAMINED, recall_layout, settle_layout
+from dfnc_nipype.ingestion.runs import (
+    RUN_ENTITIES,
+    Run,
+    Study,
+    named_entities,
+    sample_order,
+    split_name,
+    stem,
+    study_order,
+    within,
+)
+from dfnc_nipype.ingestion.selection import EXCLUDED, Selection
+from dfnc_nipype.ingestion.sidecars import Dataset, set_repetition_time
+from dfnc_nipype.io.matrices import read_matrix
+from dfnc_nipype.settings import Settings
+
+_GIFT = re.compile(r"_sub(\d+)_timecourses_ica_s(\d+)_")
+
+
+def find_ready_runs(settings: Settings) -> Study:
+    root = str(settings.input_dir)
+    motion = _matching(root, settings.motion, "--motion") if settings.motion else []
+    others = {*motion, settings.nodes, settings.participants, settings.exclude, os.path.join(root, "participants.tsv")}
+    runs = _identify(
+        [path for path in _matching(root, str(settings.timeseries), "--timeseries") if path not in others], root
+    )
+    selection = Selection(settings, {run.participant for run in runs})
+    if selection.query:
+        runs = [
+            run
+            for run in runs
+            if selection.wants(split_name(run.source)[0] | {RUN_ENTITIES[k]: v for k, v in run.entities.items()})
+        ]
+    selected = [run for run in runs if run.participant in selection.people]
+    if not selected:
+        raise InputError(
+            f"{root}: no runs found among {settings.timeseries} that match the selection. Check the flags."
+        )
+    selection.check_tasks(runs)
+    for run in runs:
+        run.problem = EXCLUDED if selection.excludes(run.entities) else None
+
+    # The layout comes from the same runs in every job, whomever it was asked for.
+    candidates = sample_order(runs, settings.random_seed)[: 4 * N_EXAMINED]
+    dataset, motion_files = Dataset(root), _pair_motion(runs, motion, root)
+    for run in {run.source: run for run in candidates + selected if run.problem is None}.values():
+        try:
+            _complete(run, dataset, motion_files, settings)
+        except InputError as error:
+            run.problem = str(error)
+    readable = [run for run in candidates if not (run.problem or run.unfetched)]
+    unfetched = (run for run in candidates + selected if run.unfetched)
+    layout = recall_layout(unfetched, settings) or settle_layout(readable, settings)
+    if readable and not layout["names"]:
+        _point_to_deeper_files(root, str(settings.timeseries), readable[0])
+    return Study(selected, [], layout=layout)
+
+
+def _point_to_deeper_files(root: str, pattern: str, unreadable: Run) -> None:
+    """A pattern that catches other tables at the top of INPUT is not tried in the folders below."""
+    deeper = os.path.join("*", "**", pattern)
+    if os.path.dirname(unreadable.source) == root and any(iglob(deeper, root_dir=root, recursive=True)):
+        raise InputError(
+            f"{unreadable.source}: matches --timeseries, but holds no signals, nor does any other match. For the files"
+            f" in the folders below, pass --timeseries '{deeper}'."
+        )
+
+
+def _matching(root: str, pattern: str, option: str) -> list[str]:
+    """Files that match under the root; or, if none does, in any folder below it."""
+    for attempt in (pattern, os.path.join("**", pattern)):
+        paths = list(map(os.path.normpath, sorted(glob(os.path.join(escape(root), attempt), recursive=True))))
+        if paths := [path for path in paths if not path.endswith(".json") and not os.path.isdir(path)]:
+            return paths
+    raise InputError(
+        f"{root}: no runs found, for no file matches {option} '{pattern}'. Quote the pattern, and give it relative to"
+        " INPUT."
+    )
+
+
+def _entities(path: str, root: str) -> dict[str, str]:
+    entities = named_entities(within(root, path))
+    if gift := _GIFT.search(os.path.basename(path)):
+        return {"sub": gift[1], "ses": gift[2]} | entities
+    return entities
+
+
+def _identify(paths: list[str], root: str) -> list[Run]:
+    one_name = len(paths) > 1 and len({os.path.basename(path) for path in paths}) == 1
+    groups: dict[str, list[Run]] = {}
+    for path in paths:
+        run = Run(path, _entities(path, root))
+        if "sub" not in run.entities:
+            own_name = within(root, os.path.dirname(path)) if one_name else stem(path)
+            run.entities["sub"] = re.sub("[^A-Za-z0-9]", "", own_name) or "unnamed"
+        groups.setdefault(run.name, []).append(run)
+    for group in groups.values():
+        if len(group) == 1:
+            continue
+        versions = {str(sorted(split_name(run.source)[0].items() - run.entities.items())) for run in group}
+        named = "sub" in _entities(group[0].source, root) and "run" not in group[0].entities
+        if (
+            len(versions) > 1
+            or not named
+            or len({stem(run.source) + os.path.dirname(run.source) for run in group}) < len(group)
+        ):
+            raise InputError(
+                f"{group[0].source} and {group[1].source} both seem to be {group[0].name}. Narrow --timeseries to one "
+                "atlas, space and format, or put sub-… and run-… in their paths."
+            )
+        for number, run in enumerate(group, 1):
+            run.entities["run"] = str(number)
+    runs = [run for group in groups.values() for run in group]
+
+    # XCP-D also writes the runs of a task joined end to end, under a name without run and direction.
+    joined = {
+        Run("", {key: value for key, value in run.entities.items() if key not in dropped}).name
+        for run in runs
+        for dropped in ({"run"}, {"dir"}, {"run", "dir"})
+        if dropped <= run.entities.keys()
+    }
+    return study_order(run for run in runs if not (run.name in joined and _from_xcpd(run)))
+
+
+def _from_xcpd(run: Run) -> bool:
+    return re.search(r"_(atlas|seg)-.*_timeseries\.", os.path.basename(run.source)) is not None
+
+
+def _pair_motion(runs: list[Run], files: list[str], root: str) -> dict[str, list[str]]:
+    """Each run's motion files: those with its entities, or its person's if it is their one run.
+
+    Without sub-… in the paths, they are those with its name, or in its own folder.
+    """
+
+    def keys(path: str) -> list[str]:
+        if "sub" in (entities := _entities(path, root)):
+            return [Run(path, entities).name, f"sub-{entities['sub']} alone"]
+        words = [
+            word for word in re.split(r"[\W_]+", stem(path).lower()) if word not in ("fd", "motion", "ts", "timeseries")
+        ]
+        return ["".join(words), os.path.dirname(path)]
+
+    by_key: dict[str, list[str]] = {}
+    for path in files:
+        for key in keys(path):
+            by_key.setdefault(key, []).append(path)
+    sharing = Counter(key for run in runs for key in keys(run.source)) if files else Counter()
+    return {
+        run.name: next(
+            (by_key[key] for key in [run.name, *keys(run.source)] if key in by_key and sharing[key] <= 1), []
+        )
+        for run in (runs if files else [])
+    }
+
+
+def _names_another_run(path: str, run: Run, root: str) -> bool:
+    own = _entities(run.source, root)
+    return any(own.get(key, value) != value for key, value in _entities(path, root).items())
+
+
+def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], settings: Settings) -> None:
+    if _from_xcpd(run):
+        run.outliers, run.motion = (_xcpd_companion(run, dataset, ending) for ending in ("outliers.tsv", "motion.tsv"))
+    with run.unless_unfetched():
+        _read_sidecars(run, dataset, settings.tr)
+    run.tr = run.tr or settings.tr
+    if settings.motion:
+        found = [path for path in motion_files[run.name] if not _names_another_run(path, run, dataset.root)]
+        if len(found) != 1:
+            raise InputError(
+                f"{run.source}: {len(found)} files of --motion belong to it, not one. Give each the sub-… and run-… of"
+                " its run."
+            )
+        run.motion = found[0]
+    run.require(run.source, run.motion, run.outliers)
+
+
+def _xcpd_companion(run: Run, dataset: Dataset, ending: str) -> str | None:
+    folder, entities = dataset.folder(os.path.dirname(run.source)), split_name(run.source)[0]
+    found = folder.companions(ending, entities | {"desc": "filtered"})
+    return next((path for path in found if run.entities.items() <= split_name(path)[0].items()), None)
+
+
+def _read_sidecars(run: Run, dataset: Dataset, given_tr: float | None) -> None:
+    metadata = dataset.metadata(run.source)
+    if _from_xcpd(run):
+        folder = dataset.folder(os.path.dirname(run.source))
+        if not (run.outliers or run.motion or "Cleaning" in metadata):
+            run.warnings.append(
+                "No _outliers.tsv lies beside the signals. If XCP-D deleted volumes, the gaps are unknown."
+            )
+        denoised = [
+            name
+            for name in sorted(folder.names)
+            if name.startswith(run.name + "_space") and name.endswith("desc-denoised_bold.json")
+        ]
+        metadata = (dataset.metadata(os.path.join(folder.path, denoised[0])) if denoised else {}) | metadata
+    if given_tr is None and "RepetitionTime" not in metadata and run.source.endswith(".ptseries.nii"):
+        metadata["RepetitionTime"] = read_matrix(run.source).tr
+    set_repetition_time(run, metadata, given_tr)
+    run.band = _applied_band(metadata.get("SoftwareFilters"))
+
+
+def _applied_band(filters: Any) -> list[float]:
+    """The high-pass and low-pass that a sidecar of XCP-D's, or of ours, declares."""
+    cutoffs = {
+        (key if name.startswith("Band") else name).lower()[:3]: float(value)
+        for name, details in (filters.items() if isinstance(filters, dict) else ())
+        for key, value in (details.items() if isinstance(details, dict) else ())
+        if "cutoff" in key and isinstance(value, int | float)
+    }
+    return [cutoffs.get("hig", 0.0), cutoffs.get("low", 0.0)]

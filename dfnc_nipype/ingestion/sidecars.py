@@ -1,0 +1,78 @@
+"""Files that belong to a run by their names: sidecars, with BIDS inheritance, and other companions."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.runs import Run, split_name, stem, within
+from dfnc_nipype.io.files import read_json
+from dfnc_nipype.settings import MAX_TR
+
+
+class Folder:
+    """One folder's listing, read once."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._by_ending: dict[str, list[tuple[dict[str, str], str]]] = {}
+
+    @cached_property
+    def names(self) -> set[str]:
+        return set(os.listdir(self.path)) if os.path.isdir(self.path) else set()
+
+    def companions(self, ending: str, entities: Mapping[str, str]) -> list[str]:
+        """Files with this ending whose other entities are all among ``entities``, the most specific last."""
+        if ending not in self._by_ending:
+            named = [name for name in sorted(self.names) if ("_" + name).endswith("_" + ending)]
+            self._by_ending[ending] = [(split_name(name.removesuffix(ending) + "x.x")[0], name) for name in named]
+        found = [(len(own), name) for own, name in self._by_ending[ending] if own.items() <= entities.items()]
+        return [os.path.join(self.path, name) for _, name in sorted(found)]
+
+
+class Dataset:
+    """The folders under ``root``."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._folders: dict[tuple[str, ...], Folder] = {}
+
+    def folder(self, *parts: str) -> Folder:
+        if parts not in self._folders:
+            self._folders[parts] = Folder(os.path.join(self.root, *parts))
+        return self._folders[parts]
+
+    def metadata(self, path: str) -> dict[str, Any]:
+        """A file's sidecar, over those that it inherits."""
+        merged: dict[str, Any] = {}
+        for sidecar in self._sidecars(path):
+            if not isinstance(content := read_json(sidecar), dict):
+                raise InputError(f"{sidecar}: a sidecar must be a JSON object. Correct it.")
+            merged |= content
+        return merged
+
+    def _sidecars(self, path: str) -> Iterator[str]:
+        *parts, name = within(self.root, path).split(os.sep)
+        folder, own = self.folder(*parts), stem(name) + ".json"
+        for depth in range(len(parts) + (own not in folder.names)):
+            entities, suffix = split_name(name)
+            if "-" not in suffix:
+                yield from self.folder(*parts[:depth]).companions(f"{suffix}.json", entities)
+        if own in folder.names:
+            yield path.removesuffix(name) + own
+
+
+def set_repetition_time(run: Run, metadata: Mapping[str, Any], given: float | None) -> None:
+    """Take the sidecar's TR, else the one given. An image's header is too often wrong to be trusted."""
+    tr = metadata.get("RepetitionTime")
+    if tr is None and given is None:
+        raise InputError(f"{run.source}: no TR. Add RepetitionTime, in seconds, to its JSON sidecar, or pass --tr.")
+    if tr is not None and not (isinstance(tr, int | float) and 0 < tr <= MAX_TR):
+        raise InputError(
+            f"{run.source}: its sidecar's RepetitionTime is {tr!r}, not a number of seconds up to {MAX_TR:g}. "
+            "If that is in milliseconds, correct the sidecar to seconds."
+        )
+    if tr and given and abs(tr - given) > 1e-3:
+        run.warnings.append(f"The sidecar's TR ({tr:g} s) was used, not --tr {given:g}.")
+    run.tr = float(tr or given or 0)

@@ -1,0 +1,1 @@
+"""What is measured on each run's sequence of states."""

@@ -1,0 +1,1 @@
+"""The regions: atlases, their labels split by HDBSCAN, and ICA."""

@@ -1,0 +1,1 @@
+"""Each run's region signals: extraction, censoring, cleaning and coverage."""

@@ -1,0 +1,1 @@
+"""Recurring states of the frames. Each model is a module, listed in ``kinds``."""

@@ -1,0 +1,1 @@
+"""Tests of a contrast, the test against surrogates, and checks of the states."""

@@ -1,0 +1,85 @@
+"""Tables that show how far the states can be trusted: who is in them, motion, sites and repeats."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.io.output_tables import read_table, write_table
+from dfnc_nipype.measures.sequences import SUMMARY_MEASURES, intraclass_correlation
+from dfnc_nipype.settings import Settings
+from dfnc_nipype.statistics.design import paired_entity, person_column, read_participants
+from dfnc_nipype.statistics.sites import read_sites
+
+_MIN_PEOPLE = 8  # below this, the approximate p of a rank correlation is far too small
+
+
+def write_checks(receipt: Receipt, settings: Settings, group: str, by_state: dict[str, Any]) -> None:
+    """For the results in the folder ``group``. ``by_state`` holds what only the fit and the assignment know."""
+    runs = read_table(os.path.join(group, "metrics.tsv"))
+    occupancy = runs.filter(regex=r"^occupancy_\d+$")
+    seconds = occupancy.mul(runs["n_windows"] * runs["repetition_time"], axis=0).groupby(runs["participant_id"]).sum()
+    shares = seconds.div(seconds.sum(axis=1), axis=0)
+    states = pd.DataFrame({
+        "state": range(1, len(seconds.columns) + 1),
+        "occupancy": seconds.sum() / seconds.sum().sum(),
+        "n_people": (seconds > 0).sum(),
+        "top_participant": seconds.idxmax().where(seconds.sum() > 0),
+        "top_share": seconds.max() / seconds.sum(),
+    }).assign(**by_state)  # fmt: skip
+    motion = runs.groupby("participant_id")["mean_fd"].mean().dropna()
+    if len(motion) >= _MIN_PEOPLE and motion.nunique() > 1:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            rho = shares.loc[motion.index].rank().corrwith(motion.rank())
+        states["motion_rho"] = rho
+        states["motion_p"] = scipy.special.betainc((len(motion) - 2) / 2, 0.5, (1 - rho**2).clip(0, 1))
+    if (sites := _sites(settings, runs)) is not None:
+        table = shares.groupby(sites).mean()
+        table.insert(0, "n_people", sites.value_counts())
+        write_table(receipt, "group/sites", table.rename_axis("site").reset_index(), {"GroupedBy": sites.name})
+        if 1 < len(table) < len(sites) - 1:
+            states = states.join(_site_effects(shares.loc[sites.index], sites))
+    write_table(receipt, "group/state_checks", states)
+    if len(table := _reliability(runs, paired_entity(settings.contrast, runs))):
+        write_table(receipt, "group/reliability", table)
+
+
+def _sites(settings: Settings, runs: pd.DataFrame) -> pd.Series | None:
+    """Each person's sites, or else their block, if the participants table happens to give one. Its name says which."""
+    path, people = settings.participants_file or "", runs["participant_id"]
+    with suppress(InputError):  # a test that needs them has refused already
+        if (sites := read_sites(settings, runs)) is not None:
+            return sites.dropna().groupby(people).agg(lambda own: " + ".join(sorted(set(own)))).rename("site")
+    if not settings.blocks:
+        return None
+    blocks = person_column(read_participants(path, set(people)), settings.blocks, path, categorical=True)
+    return blocks.rename(settings.blocks)
+
+
+def _site_effects(shares: pd.DataFrame, sites: pd.Series) -> pd.DataFrame:
+    """A one-way analysis of variance of each state's occupancy."""
+    by_site = shares.groupby(sites)
+    explained = by_site.transform("mean").var() / shares.var().where(shares.var() > 0)
+    p = scipy.special.betainc((len(sites) - by_site.ngroups) / 2, (by_site.ngroups - 1) / 2, (1 - explained).clip(0, 1))
+    top = by_site.mean().idxmax().where(explained.notna())
+    return pd.DataFrame({"top_site": top, "site_variance": explained, "site_p": p})
+
+
+def _reliability(runs: pd.DataFrame, contrasted: str | None) -> pd.DataFrame:
+    """Runs of different tasks, or at different levels of the contrast, are no repeats of one another."""
+    conditions = [name for name in dict.fromkeys([contrasted, "task"]) if name in runs and runs[name].nunique() > 1]
+    rows = []
+    for levels, own in runs.groupby(conditions) if conditions else [((), runs)]:
+        if (own["participant_id"].value_counts() > 1).sum() < 2:
+            continue
+        for measure in own.filter(regex=SUMMARY_MEASURES):
+            people = own["participant_id"][own[measure].notna()]
+            icc = intraclass_correlation(own[measure].dropna().to_numpy(), people.to_numpy())
+            found = {"measure": measure, "icc": icc, "n_people": (people.value_counts() > 1).sum()}
+            rows.append(found | dict(zip(conditions, levels, strict=True)))
+    return pd.DataFrame(rows)

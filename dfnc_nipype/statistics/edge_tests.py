@@ -1,0 +1,39 @@
+"""Tests of a state's edges that are not misled by how people move between states.
+
+A window near a change of state is a blend of two. Leaving such windows out is not enough, as changes
+are missed and misplaced, and more often in people with short visits. What remains of the blends moves
+all edges at once towards the other states. So an edge must differ both as it is, and without that move.
+"""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from dfnc_nipype.statistics.linear_model import RobustModel
+
+# The directions are not exact, so this share of the difference along them counts as error in every edge.
+_UNEXPLAINED_BLEND = 0.5
+
+
+def blend_directions(centres: np.ndarray, state: int) -> np.ndarray:
+    """Edges × directions, orthonormal: how a state's Fisher z moves when a little of another state is mixed in."""
+    correlations = np.tanh(centres.astype(np.float64))
+    slopes = 1 / np.maximum(1 - correlations[state] ** 2, 1e-3)
+    moves = (np.delete(correlations, state, axis=0) - correlations[state]) * slopes
+    directions, sizes, _ = np.linalg.svd(moves.T, full_matrices=False)
+    return directions[:, sizes > 1e-6 * sizes[0]]
+
+
+def compare_edges(
+    model: RobustModel, read: Callable[[], Iterable[tuple[slice, np.ndarray]]], directions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each edge's effect and p. ``read`` yields stretches of the edges, with their edges × people values."""
+    blends = np.sum([directions[edges].T @ values for edges, values in read()], axis=0)
+    differences = model.coefficients(blends)
+    allowance = _UNEXPLAINED_BLEND**2 * differences.T @ differences / len(directions)
+    effect, p = np.empty((2, len(directions)))
+    for edges, values in read():
+        effect[edges] = model.effects(values)["effect"]
+        p[edges] = np.maximum(model.p_values(values), model.p_values(values - directions[edges] @ blends, allowance))
+    # Nothing is left of an edge that lies within the directions.
+    return effect, np.where((directions**2).sum(axis=1) < 1 - 1e-6, p, np.nan)
