@@ -11,6 +11,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from tests.audit.ledger import compare
@@ -58,17 +59,34 @@ def check_figures(ledger, saved, sequences, nodes, dots):
             compare(np.sort(line.get_ydata()), np.sort(table.filter(like=start), axis=None), 1e-4, "measures")
 
     if "x" in nodes:
-        places = nodes[["y", "z"]].to_numpy()[np.column_stack(edges)]
-        for axes, departures in zip(figures.pop("connectomes")[:-1:2], centres - centres.mean(axis=0), strict=True):
-            strongest = np.argsort(np.abs(departures))[-(len(departures) // 4) :]
-            compare(axes.collections[-1].get_array(), departures[strongest], 1e-6, "edges")
-            compare(axes.collections[-1].get_segments(), places[strongest], 1e-6, "their ends")
-    for axes in figures.pop("regions", []):
+        views = [axes for axes in figures.pop("connectomes") if axes.lines]
+        departures = centres - centres.mean(axis=0)
+        shades = colormaps["RdBu_r"](0.5 + departures / (2 * np.abs(departures).max()))
+        for panels, plane in ((views[::2], ["y", "z"]), (views[1::2], ["x", "y"])):
+            places = nodes[plane].to_numpy()
+            for axes, own, colours in zip(panels, departures, shades, strict=True):
+                strongest = np.argsort(np.abs(own))[-(len(own) // 4) :]
+                # nilearn draws a matrix's lower triangle, row by row.
+                strongest = sorted(strongest, key=lambda edge: (edges[1][edge], edges[0][edge]))
+                ends = np.column_stack(edges[::-1])[strongest]
+                compare([line.get_xydata() for line in axes.lines], places[ends], 1e-6, "edges' ends")
+                # Rounding can tip a value into the next of the 256 colours.
+                compare([line.get_color() for line in axes.lines], colours[strongest], 0.016, "edges' colours")
+                compare(axes.collections[-1].get_offsets(), places, 1e-6, "nodes")
+    if "regions" in figures:
         regions = nib.load(next(ledger.root.glob("tpl-*/anat/*.nii.gz")))
-        height = float(re.search(r"z = (-?\d+)", axes.get_title())[1])
-        plane = np.asarray(regions.dataobj)[:, :, round((height - regions.affine[2, 3]) / 3)]
-        drawn = axes.images[-1].get_array().compressed()
-        compare(np.bincount(drawn, minlength=9), 9 * np.bincount(plane[plane > 0] % 9, minlength=9), 0, "regions")
+        labels, heights = np.asarray(regions.dataobj), []
+        points = nib.affines.apply_affine(regions.affine, np.argwhere(labels))
+        for axes in (axes for axes in figures.pop("regions") if axes.images):
+            heights.append(float(re.search(r"z = (-?\d+)", axes.get_title())[1]))
+            in_slice, drawn = points[:, 2] == heights[-1], axes.images[-1].get_array()
+            left, right, back, front = axes.images[-1].get_extent()
+            columns = (points[in_slice, 0] - left) / (right - left) * drawn.shape[1]
+            rows = (front - points[in_slice, 1]) / (front - back) * drawn.shape[0]
+            shown = drawn.filled(0)[rows.astype(int), columns.astype(int)]
+            compare(shown, labels[labels > 0][in_slice] % 9 + 1, 0, "regions")
+            assert drawn.count() == in_slice.sum()
+        compare(heights, np.unique(points[:, 2]), 0, "slices")
     assert not figures
 
 
