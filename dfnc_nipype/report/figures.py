@@ -17,10 +17,35 @@ from dfnc_nipype.states.elbow import LOOK_AHEAD, clear_sharpness
 _MAX_TICKS = 24
 _MAX_DOTS = 300
 _MAX_GROUPS = 8
+_MAX_NAMED_RUNS = 40
 
 
 def plot_elbow(elbow: pd.DataFrame, n_states: int) -> Figure:
-    """The curve of ``group/elbow.tsv``, and its sharpness at each k."""
+    """Draw the variance that is left at each number of states, and how sharply that curve bends.
+
+    Parameters
+    ----------
+    elbow : pandas.DataFrame
+        A row for each number of states from 1, with the columns ``k``, ``inertia`` and ``sharpness``, as in
+        ``group/elbow.tsv``.
+    n_states : int
+        The number of states to mark as used.
+
+    Returns
+    -------
+    figure : matplotlib.figure.Figure
+        The curve on the left, and its sharpness on the right. It is not registered with pyplot.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dfnc_nipype.report import plot_elbow
+    >>> elbow = pd.DataFrame({"k": [1, 2, 3, 4, 5], "inertia": [100, 50, 45, 41, 38]})
+    >>> elbow["sharpness"] = [None, 11.1, 1.4, None, None]
+    >>> figure = plot_elbow(elbow, n_states=2)
+    >>> [axes.get_ylabel() for axes in figure.axes]
+    ['Share of variance left', 'Sharpness of the bend']
+    """
     figure = Figure((WIDTH, 3.1))
     left, right = figure.subplots(
         1, 2, gridspec_kw={"left": 0.08, "right": 0.99, "bottom": 0.16, "top": 0.96, "wspace": 0.22}
@@ -42,21 +67,46 @@ def plot_elbow(elbow: pd.DataFrame, n_states: int) -> Figure:
     return figure
 
 
-def plot_states(centroids: np.ndarray, nodes: pd.DataFrame, occupancy: Sequence[float] | None = None) -> Figure:
-    """Each state as a matrix, on one colour scale, ordered by the nodes' ``network`` or else their ``parent``."""
+def plot_states(
+    centroids: np.ndarray, nodes: pd.DataFrame, occupancy: Sequence[float] | None = None, unit: str = "Fisher z"
+) -> Figure:
+    """Draw each state as a matrix, on one colour scale that ends at the 99th percentile of the absolute values.
+
+    Parameters
+    ----------
+    centroids : numpy.ndarray of shape (n_states, n_edges)
+        Each state's edges, in the order of ``numpy.triu_indices(n_regions, 1)``.
+    nodes : pandas.DataFrame with n_regions rows
+        The regions, as in ``group/nodes.tsv``. They are grouped and labelled by the first of the columns
+        ``network``, ``parent`` and ``name`` that has values.
+    occupancy : sequence of float of shape (n_states,), default=None
+        Each state's share of the time, from 0 to 1, for its title.
+    unit : str, default="Fisher z"
+        What the values are, for the colour bar.
+
+    Returns
+    -------
+    figure : matplotlib.figure.Figure
+        A panel for each state, and the colour bar. It is not registered with pyplot.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from dfnc_nipype.report import plot_states
+    >>> nodes = pd.DataFrame({"network": ["Visual", "Motor", "Visual"]})
+    >>> centroids = np.array([[0.1, 0.8, 0.0], [0.5, 0.2, -0.3]])
+    >>> figure = plot_states(centroids, nodes, occupancy=[0.7, 0.3])
+    >>> figure.axes[0].get_title()
+    'State 1 (70% of the time)'
+    """
     order, names, bounds = _arrange(nodes)
-    n_columns = len(centroids) if len(centroids) <= 3 else 2 if len(centroids) == 4 else 3 if len(centroids) <= 9 else 5
+    n_columns = _n_columns(len(centroids))
     n_rows, margin = ceil(len(centroids) / n_columns), 0.25 + 0.06 * max(map(len, names))
     side = min((WIDTH - margin - 0.9) / n_columns, 3.8)
     width, height = margin + side * n_columns + 0.9, margin + (side + 0.25) * n_rows
     figure, limit = Figure((width, height)), colour_limit(centroids)
-    # Where there is no room for every name, the widest groups are named.
-    centres = (bounds[:-1] + bounds[1:] - 1) / 2
-    shown: list[int] = []
-    for group in np.argsort(-np.diff(bounds), kind="stable"):
-        if all(abs(centres[group] - centres[other]) > 0.125 * len(order) / side for other in shown):
-            shown.append(group)
-    ticks = (centres[shown], [names[group] for group in shown])
+    ticks, labels = _group_ticks(names, bounds, side)
     for state, edges in enumerate(centroids):
         row, column = divmod(state, n_columns)
         corner = ((margin + column * side) / width, (margin + (n_rows - 1 - row) * (side + 0.25)) / height)
@@ -67,30 +117,73 @@ def plot_states(centroids: np.ndarray, nodes: pd.DataFrame, occupancy: Sequence[
         if len(names) < min(len(order), _MAX_TICKS):
             for draw in (axes.hlines, axes.vlines):
                 draw(bounds[1:-1] - 0.5, -0.5, len(order) - 0.5, color="k", linewidth=0.5)
-        axes.set_title(
-            f"State {state + 1}" + ("" if occupancy is None else f" ({occupancy[state]:.0%} of the time)"),
-            fontsize=10,
-            y=1,
-        )
-        axes.set_xticks(
-            *(ticks if state + n_columns >= len(centroids) and row == n_rows - 1 else ([], [])),
-            rotation=90,
-            fontsize=7.5,
-        )
-        axes.set_yticks(*(ticks if column == 0 else ([], [])), fontsize=7.5)
+        axes.set_title(_state_title(state, occupancy), fontsize=10, y=1)
+        axes.set(xticks=[], yticks=[])
+        if row == n_rows - 1:
+            axes.set_xticks(ticks, labels, rotation=90, fontsize=7.5)
+        if column == 0:
+            axes.set_yticks(ticks, labels, fontsize=7.5)
     bar = figure.add_axes(((width - 0.85) / width, (height - side) / height, 0.13 / width, (side - 0.5) / height))
-    figure.colorbar(image, bar, label="Fisher z", extend="both")
+    figure.colorbar(image, bar, label=unit, extend="both")
+    return figure
+
+
+def plot_region_states(
+    centroids: np.ndarray, nodes: pd.DataFrame, occupancy: Sequence[float] | None = None, unit: str = ""
+) -> Figure:
+    """States that hold a value for each region (states × regions), as one heat map. Otherwise as ``plot_states``."""
+    order, names, bounds = _arrange(nodes)
+    titles = [_state_title(state, occupancy) for state in range(len(centroids))]
+    left, bottom = 0.25 + 0.07 * max(map(len, titles)), 0.25 + 0.06 * max(map(len, names))
+    across, up = WIDTH - left - 1.1, max(0.35 * len(centroids), 1.5)
+    height = bottom + up + 0.15
+    figure, limit = Figure((WIDTH, height)), colour_limit(centroids)
+    axes = figure.add_axes((left / WIDTH, bottom / height, across / WIDTH, up / height))
+    image = axes.imshow(
+        centroids[:, order], cmap=DIVERGING, vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
+    )
+    if len(names) < min(len(order), _MAX_TICKS):
+        axes.vlines(bounds[1:-1] - 0.5, -0.5, len(centroids) - 0.5, color="k", linewidth=0.5)
+    axes.set_xticks(*_group_ticks(names, bounds, across), rotation=90, fontsize=7.5)
+    axes.set_yticks(range(len(centroids)), titles, fontsize=9)
+    bar = figure.add_axes(((WIDTH - 0.95) / WIDTH, bottom / height, 0.13 / WIDTH, up / height))
+    figure.colorbar(image, bar, label=unit, extend="both")
     return figure
 
 
 def plot_sequences(sequences: dict[str, pd.DataFrame], n_states: int) -> Figure:
-    """A row for each run's ``*_states.tsv``, under its name, on one time axis."""
+    """Draw each run's states over time, a row for each run, on one time axis.
+
+    Parameters
+    ----------
+    sequences : dict of str to pandas.DataFrame
+        Each run's name, and its windows as in ``*_states.tsv``: ``onset`` in seconds from 0, and ``state`` from 1,
+        or NaN where the window was dropped. The names are shown for up to 40 runs.
+    n_states : int
+        The number of states, including any that these runs never enter.
+
+    Returns
+    -------
+    figure : matplotlib.figure.Figure
+        The runs from top to bottom, in the order given. It is not registered with pyplot.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dfnc_nipype.report import plot_sequences
+    >>> run = pd.DataFrame({"onset": [0, 2, 4, 6, 8], "state": [1, 1, None, 2, 2]})
+    >>> figure = plot_sequences({"sub-01": run}, n_states=2)
+    >>> [text.get_text() for text in figure.legends[0].get_texts()]
+    ['State 1', 'State 2', 'Dropped']
+    """
     times = np.linspace(0, max(table["onset"].iloc[-1] for table in sequences.values()) or 1, 900)
     rows = np.array([_states_at(times, table) for table in sequences.values()])
-    named = len(rows) <= 40
+    names, left = [], 0.04
+    if len(rows) <= _MAX_NAMED_RUNS:
+        names = [plain(name, 34) for name in sequences]
+        left += 0.0065 * max(map(len, names))
     height, palette = 1.1 + min(max(0.17 * len(rows), 1), 6), [DROPPED, *colours(n_states)]
     figure = Figure((WIDTH, height))
-    left = 0.03 + 0.0065 * named * max(len(plain(name, 34)) for name in sequences) + 0.01
     axes = figure.add_axes((left, 0.5 / height, 0.98 - left, 1 - 1.1 / height))
     extent = (0, times[-1] / 60, len(rows) - 0.5, -0.5)
     axes.imshow(
@@ -102,18 +195,51 @@ def plot_sequences(sequences: dict[str, pd.DataFrame], n_states: int) -> Figure:
         interpolation="none",
         extent=extent,
     )
-    axes.set_yticks(range(len(rows) * named), [plain(name, 34) for name in sequences if named], fontsize=7.5)
-    axes.set(xlabel="Start of the window (minutes)", ylabel="" if named else f"{len(rows)} runs")
-    labels = ["Dropped", *(f"State {state}" for state in range(1, n_states + 1))]
-    patches = [Patch(color=colour, label=label) for colour, label in zip(palette, labels, strict=True)]
-    figure.legend(
-        handles=patches[1:] + patches[: int((rows == 0).any())], loc="upper center", ncols=8, frameon=False, fontsize=9
-    )
+    axes.set_yticks(range(len(names)), names, fontsize=7.5)
+    axes.set_xlabel("Start of the window (minutes)")
+    if not names:
+        axes.set_ylabel(f"{len(rows)} runs")
+    patches = [Patch(color=palette[state], label=f"State {state}") for state in range(1, n_states + 1)]
+    if (rows == 0).any():
+        patches.append(Patch(color=DROPPED, label="Dropped"))
+    figure.legend(handles=patches, loc="upper center", ncols=8, frameon=False, fontsize=9)
     return figure
 
 
 def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Figure:
-    """Occupancy, dwell time and transition rate, by level of ``groups``; a number is cut into thirds."""
+    """Draw occupancy, dwell time and transition rate as dots, with each group's median and quartiles.
+
+    Parameters
+    ----------
+    metrics : pandas.DataFrame
+        A row for each person or run, with the columns ``occupancy_<state>``, ``dwell_time_<state>`` and
+        ``transitions_per_minute``, as in ``group/participant_metrics.tsv``. Up to 300 rows of a group get dots.
+    groups : pandas.Series with the index of ``metrics``, default=None
+        Each row's group; the eight largest are drawn. Floats with more than three values are cut into thirds.
+        If None, all rows are one group.
+
+    Returns
+    -------
+    figure : matplotlib.figure.Figure
+        A panel for each of the three measures. It is not registered with pyplot.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dfnc_nipype.report import plot_measures
+    >>> metrics = pd.DataFrame(
+    ...     {
+    ...         "occupancy_1": [0.6, 0.7, 0.2],
+    ...         "occupancy_2": [0.4, 0.3, 0.8],
+    ...         "dwell_time_1": [60, 84, 24],
+    ...         "dwell_time_2": [40, 36, 96],
+    ...         "transitions_per_minute": [1.2, 1.0, 1.0],
+    ...     }
+    ... )
+    >>> figure = plot_measures(metrics, groups=pd.Series(["control", "control", "patient"]))
+    >>> [text.get_text() for text in figure.legends[0].get_texts()]
+    ['control (n = 2)', 'patient (n = 1)']
+    """
     groups = pd.Series("All", metrics.index) if groups is None else _levels(groups)
     levels = groups.value_counts().index[:_MAX_GROUPS].sort_values()
     figure, rng = Figure((WIDTH, 3.6)), np.random.default_rng(0)
@@ -141,11 +267,11 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
             low, median, high = own.quantile([0.25, 0.5, 0.75]).to_numpy(float)
             axes.vlines(places, low, high, color="k", linewidth=1.5, zorder=3)
             axes.hlines(median, places - 0.35 * width, places + 0.35 * width, color="k", linewidth=2, zorder=3)
-        several = len(columns) > 1
-        axes.set(
-            ylabel=title, xlabel="State" * several, ylim=(0, 1.08 * np.nan_to_num(metrics[columns].max(axis=None)) or 1)
-        )
-        axes.set_xticks(range(len(columns) * several), [str(state + 1) for state in range(len(columns) * several)])
+        highest = np.nan_to_num(metrics[columns].max(axis=None))
+        axes.set(ylabel=title, ylim=(0, 1.08 * highest if highest else 1), xticks=[])
+        if len(columns) > 1:
+            axes.set_xlabel("State")
+            axes.set_xticks(range(len(columns)), [str(state + 1) for state in range(len(columns))])
         axes.spines[["top", "right"]].set_visible(False)
     if len(levels) > 1:
         labels = [f"{plain(level, 30)} (n = {(groups == level).sum()})" for level in levels]
@@ -155,6 +281,30 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
     return figure
 
 
+def _n_columns(n_states: int) -> int:
+    if n_states == 4:
+        return 2
+    if n_states <= 9:
+        return min(n_states, 3)
+    return 5
+
+
+def _state_title(state: int, occupancy: Sequence[float] | None) -> str:
+    if occupancy is None:
+        return f"State {state + 1}"
+    return f"State {state + 1} ({occupancy[state]:.0%} of the time)"
+
+
+def _group_ticks(names: list[str], bounds: np.ndarray, inches: float) -> tuple[np.ndarray, list[str]]:
+    """The groups' centres and names. Where an axis this long has no room for all, the widest groups are named."""
+    centres = (bounds[:-1] + bounds[1:] - 1) / 2
+    shown: list[int] = []
+    for group in np.argsort(-np.diff(bounds), kind="stable"):
+        if all(abs(centres[group] - centres[other]) > 0.125 * bounds[-1] / inches for other in shown):
+            shown.append(group)
+    return centres[shown], [names[group] for group in shown]
+
+
 def _states_at(times: np.ndarray, table: pd.DataFrame) -> np.ndarray:
     """The state at each time: 0 in a dropped window, and NaN after the run's end."""
     states = table["state"].fillna(0).to_numpy()[np.searchsorted(table["onset"], times, "right") - 1]
@@ -162,11 +312,9 @@ def _states_at(times: np.ndarray, table: pd.DataFrame) -> np.ndarray:
 
 
 def _levels(groups: pd.Series) -> Any:
-    return (
-        pd.qcut(groups, 3, duplicates="drop", precision=1)
-        if groups.dtype.kind == "f" and groups.nunique() > 3
-        else groups
-    )
+    if groups.dtype.kind == "f" and groups.nunique() > 3:
+        return pd.qcut(groups, 3, duplicates="drop", precision=1)
+    return groups
 
 
 def _arrange(nodes: pd.DataFrame) -> tuple[np.ndarray, list[str], np.ndarray]:
