@@ -1,5 +1,6 @@
 """Figures on the brain, drawn by nilearn: the regions in slices, and each state's strongest edges in projections."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import distribution
@@ -182,7 +183,8 @@ def _nilearn_plotting() -> Iterator[Any]:
     backend = matplotlib.rcParams._get("backend")  # stable API; plain indexing would choose one
     matplotlib.rcParams._set("backend", "agg")
     try:
-        with matplotlib.rc_context():  # restores all but the backend
+        with matplotlib.rc_context(), warnings.catch_warnings():  # rc_context restores all but the backend
+            warnings.filterwarnings("ignore", ".*matplotlib backend that is non-interactive")  # nilearn 0.13.0
             from nilearn import plotting
     finally:
         matplotlib.rcParams._set("backend", backend)
