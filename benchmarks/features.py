@@ -122,7 +122,7 @@ def features():
 
 def overheads():
     from dfnc_nipype import Settings
-    from dfnc_nipype.ingestion.study import find_study
+    from dfnc_nipype.engine.preflight import find_study
 
     rows = [("`--help`", min(measure(sys.executable, "-m", "dfnc_nipype", "--help").seconds for _ in range(3)))]
     tree = inputs.empty_fmriprep_tree(1000)

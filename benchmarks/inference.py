@@ -20,7 +20,7 @@ def analyse(people, *variants):
     """For each variant of the options, the tests of the measures and of the edges."""
     for name in ("workflow", "interface"):
         logging.getLogger(f"nipype.{name}").setLevel(logging.CRITICAL)
-    dfnc_nipype.report.page.write_report = lambda receipt, *_: Path(receipt.claim("report.html")).touch()
+    dfnc_nipype.report.page.render_report = lambda _, place: Path(place("report.html")).touch()
     with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
         root, output = Path(folder, "in"), Path(folder, "out")
         options = cohorts.write_cohort(root, people) | {"permutations": 499, "max_states": 2}  # no test reads the elbow

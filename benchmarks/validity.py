@@ -13,7 +13,6 @@ from dfnc_nipype import TwoStepKMeans, sliding_window_connectivity
 from dfnc_nipype.connectivity.windows import RunWindows
 from dfnc_nipype.core import simulation
 from dfnc_nipype.signals.cleaning import Cleaning
-from dfnc_nipype.states.step_one import Budget
 from dfnc_nipype.statistics.surrogates import WINDOW_STEPS, phase_randomise, within_run_variance_explained
 
 TR = 2.0
@@ -54,7 +53,7 @@ def null_rejects(n_states, censored, static, seed):
     cohort = [run(loadings, rng, 150, censored, static) for _ in range(12)]
     for number in range(20):
         runs = (RunWindows(phase_randomise(one, rng) if number else one, TR, 44, 6) for one in cohort)
-        values.append(within_run_variance_explained(runs, 4, 44 / WINDOW_STEPS, Budget(32768, 0, 1, True), 0))
+        values.append(within_run_variance_explained(runs, 4, 44 / WINDOW_STEPS, 0, 0))
     return values[0] > max(values[1:])
 
 

@@ -6,15 +6,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any
 
 from dfnc_nipype import __version__
-from dfnc_nipype.errors import ExecutionError, InputError
-from dfnc_nipype.settings import LEVELS, RUNNING, Settings, flag, suggest
+from dfnc_nipype.errors import ExecutionError, InputError, flag, suggest
+from dfnc_nipype.settings import LEVELS, OPTIONS, RUNNING, Settings
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-_OPTIONS = {option.name: option for option in fields(Settings) if option.metadata}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -32,7 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("level", choices=LEVELS, help="how far to go; group alone is the whole analysis")
     parser.add_argument("--version", action="version", version=f"dfnc-nipype {__version__}")
     sections: dict[str, Any] = {}
-    for name, option in _OPTIONS.items():
+    for name, option in OPTIONS.items():
         about, default = option.metadata, option.default
         if about["section"] not in sections:
             sections[about["section"]] = parser.add_argument_group(about["section"])
@@ -67,9 +65,9 @@ def make_settings(given: dict[str, Any], config_file: str | None) -> Settings:
     """Flags override the settings file, which overrides a model's settings."""
     values = (_read_config(config_file) if config_file else {}) | given
     if values.get("model"):
-        from dfnc_nipype.engine.model import inherited_settings
+        from dfnc_nipype.engine.model import inherited_settings, with_model
 
-        values = inherited_settings(values["model"], not values.get("timeseries")) | values
+        return with_model(Settings(**inherited_settings(values["model"], not values.get("timeseries")) | values))
     return Settings(**values)
 
 
@@ -99,12 +97,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             from dfnc_nipype.execution import execute
 
             execute(settings, level, write_graph, verbose)
-    except (InputError, ExecutionError, OSError) as error:
-        remedy = ". Put that right; the same command then carries on from what was finished." * isinstance(
-            error, OSError
-        )
-        print(f"dfnc-nipype: error: {error}{remedy}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
+    except InputError as error:
+        print(f"dfnc-nipype: error: {error.message}", file=sys.stderr)
+        return 2
+    except ExecutionError as error:
+        print(f"dfnc-nipype: error: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        remedy = "Put that right; the same command then carries on from what was finished."
+        print(f"dfnc-nipype: error: {error}. {remedy}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("dfnc-nipype: interrupted. The same command carries on from what was finished.", file=sys.stderr)
         return 130
@@ -118,7 +120,7 @@ def _read_config(path: str) -> dict[str, Any]:
 
     values = {}
     for key, value in read_yaml(path).items():
-        if (name := str(key).lstrip("-").replace("-", "_")) not in _OPTIONS:
-            raise InputError(f"{path}: {key} is not a setting.{suggest(name, _OPTIONS)} See dfnc-nipype --help.")
+        if (name := str(key).lstrip("-").replace("-", "_")) not in OPTIONS:
+            raise InputError(f"{path}: {key} is not a setting.{suggest(name, OPTIONS)} See dfnc-nipype --help.")
         values[name] = value
     return values

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from dfnc_nipype.engine.locks import Locks, new_owner, release_own_locks
-from dfnc_nipype.engine.preflight import check_study
+from dfnc_nipype.engine.locks import release_own_locks
+from dfnc_nipype.engine.preflight import check_study, find_study
 from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.engine.run_inputs import inputs_of
+from dfnc_nipype.engine.workspace import take_turn
 from dfnc_nipype.ingestion.runs import Study
-from dfnc_nipype.ingestion.study import find_study
-from dfnc_nipype.io.derivatives import claim_of
-from dfnc_nipype.io.files import read_json
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.files import StrPath, read_json
 from dfnc_nipype.io.identity import fingerprint, signature
 from dfnc_nipype.settings import Settings
 
@@ -32,32 +33,34 @@ def execute(settings: Settings, level: str, write_graph: bool = False, verbose: 
     if scheduler.submits_whole_graph:
         scheduler.submit(level)
         return print("The graph was submitted, and runs on its own.")
-    locks = Locks(settings.output_dir, new_owner())
     try:
-        locks.take_turn(claim_of(settings, study, level))
-        account = scheduler.run(level)
-        if level == "group" or not Path(settings.output_dir, "report.html").exists():
-            locks.acquire("publishing")
+        workspace = take_turn(settings, study, level)
+        notes, outcome = scheduler.run(level, study, workspace)
+        if level == "group" or not Path(settings.output_dir, paths.MODEL).exists():
+            workspace.acquire("publishing")
             scheduler.draw(write_graph)
-        for note in account["notes"]:
+        for note in notes:
             print(note, file=sys.stderr)
         if level == "group":
             finished.obtain(fingerprint(inputs, _tree(settings)), lambda _: True)
             _summarise_group(settings)
         else:
-            print(account["outcome"])
+            print(outcome)
     finally:
         release_own_locks(settings.output_dir)
 
 
 def _inputs_key(study: Study, settings: Settings) -> str:
     """All that a finished analysis depends on, by the files' times alone."""
-    from dfnc_nipype.regions.atlases import region_files
+    from dfnc_nipype.regions.atlases import atlas_files
 
-    model = [Path(settings.model, "group", name) for name in ("model.json", "centroids.npy")] if settings.model else []
-    files = [settings.nodes, settings.participants_file, *model, *region_files(settings, study.space)]
+    files: list[StrPath | None] = [settings.nodes, settings.participants_file]
+    if settings.model:
+        files += [Path(settings.model, name) for name in (paths.MODEL, paths.CENTROIDS)]
+    if not settings.timeseries and (settings.template or not settings.model):
+        files += atlas_files(settings.template or settings.atlas, study.space, settings.atlas_labels)
     runs = [
-        (vars(run), [signature(path) for path in run.inputs(settings.denoise).files.values()])
+        (vars(run), [signature(path) for path in inputs_of(run, settings.denoise).files.values()])
         for run in study.runs + study.candidates
     ]
     return fingerprint(settings.analysis(), study.layout, runs, [(path, signature(path)) for path in files])
@@ -80,7 +83,7 @@ def _tree(settings: Settings) -> str:
 
 
 def _summarise_group(settings: Settings) -> None:
-    summary = read_json(Path(settings.output_dir, "logs", "summary.json"))
+    summary = read_json(Path(settings.output_dir, paths.SUMMARY))
     for warning in summary["warnings"]:
         print(f"Warning: {warning}", file=sys.stderr)
-    print(*summary["findings"], f"Report: {Path(settings.output_dir, 'report.html')}", sep="\n")
+    print(*summary["findings"], f"Report: {Path(settings.output_dir, paths.REPORT)}", sep="\n")

@@ -1,7 +1,6 @@
 """``--dry-run``: what can be said of an analysis before it starts."""
 
-from dfnc_nipype.engine.preflight import check_study
-from dfnc_nipype.ingestion.study import find_study
+from dfnc_nipype.engine.preflight import check_study, find_study
 from dfnc_nipype.settings import Settings
 
 
@@ -17,8 +16,8 @@ def preview(settings: Settings, level: str) -> None:
             print(f"analyse    {run.name}  TR {run.tr:g} s  {run.source}")
     where = f"in {study.space}"
     if study.layout:
-        axis = ("rows", "columns")[study.layout["time_axis"]]
-        where = f"of {len(study.layout['names'])} regions, with volumes in {axis}"
+        axis = ("rows", "columns")[study.layout.time_axis]
+        where = f"of {len(study.layout.names)} regions, with volumes in {axis}"
     n_people = len({run.participant for run in usable})
     print(f"{len(usable)} runs of {n_people} people {where}; {len(study.runs) - len(usable)} left out.")
     print("The runs were not all read: more may be left out for motion, length or coverage.")

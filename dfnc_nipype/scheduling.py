@@ -15,11 +15,16 @@ from typing import Any
 from nipype.pipeline import plugins
 
 from dfnc_nipype.core.kmeans import load_numba
+from dfnc_nipype.engine.jobs import StudyJob
 from dfnc_nipype.engine.locks import scratch_folder
 from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.engine.workspace import Workspace
 from dfnc_nipype.errors import ExecutionError, InputError
-from dfnc_nipype.io.derivatives import work_folder
-from dfnc_nipype.io.files import read_json, read_yaml, write_bytes
+from dfnc_nipype.ingestion.runs import Study
+from dfnc_nipype.interfaces.base import Stage
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.derivatives import describe_dataset
+from dfnc_nipype.io.files import read_yaml, to_plain, write_bytes, write_json
 from dfnc_nipype.io.identity import fingerprint
 from dfnc_nipype.plugins.multiproc import LocalPlugin
 from dfnc_nipype.plugins.progress import Progress
@@ -27,6 +32,7 @@ from dfnc_nipype.plugins.resources import allocated_cpus, allocated_megabytes
 from dfnc_nipype.plugins.slurm import ClusterPlugin
 from dfnc_nipype.settings import Settings
 from dfnc_nipype.workflows import init_dfnc_wf
+from dfnc_nipype.workflows.base import init_command_wf
 
 _LOCAL = ("MultiProc", "LegacyMultiProc", "Linear")
 _SCHEDULER_GB = 0.2
@@ -67,10 +73,10 @@ class Scheduler:
                 dot = Path(
                     workflow.write_graph(str(folder / "graph.dot"), graph2use="colored", format="dot")
                 ).read_bytes()
-            write_bytes(receipt.claim("logs/graph.dot"), dot)
+            write_bytes(receipt.claim(f"{paths.GRAPH}.dot"), dot)
             if as_svg:
                 write_bytes(
-                    receipt.claim("logs/graph.svg"),
+                    receipt.claim(f"{paths.GRAPH}.svg"),
                     subprocess.run(["dot", "-Tsvg"], input=dot, capture_output=True, check=True).stdout,
                 )
             return True
@@ -79,20 +85,26 @@ class Scheduler:
             fingerprint(replace(settings, participant_label=()).analysis(), as_svg), write
         )
 
-    def run(self, level: str) -> dict[str, Any]:
-        """Run the graph, and return what ``Publish`` has to tell."""
+    def run(self, level: str, study: Study, workspace: Workspace) -> tuple[list[str], str]:
+        """Run the graph, and return the notes and the outcome that ``Publish`` has to tell."""
+        if not workspace.deferred:
+            describe_dataset(workspace.root)
         with self._scratch() as folder:
-            (publish,) = (node for node in self._run(level, folder) if node.name == "publish")
-            return read_json(publish.result.outputs.result_file)
+            job = write_json(folder / "study.json", to_plain(StudyJob(workspace=workspace, study=study)), indent=None)
+            workflow = init_command_wf(settings=self._settings, level=level, study_file=job)
+            (told,) = (node.result.outputs for node in self._run(workflow, level, folder) if node.name == "publish")
+            return told.notes, told.outcome
 
     def submit(self, level: str) -> None:
         """Hand the graph to a plugin that does not wait for it."""
-        (parent := work_folder(self._settings) / "submitted").mkdir(parents=True, exist_ok=True)
-        self._run(level, Path(tempfile.mkdtemp(dir=parent)))
+        (parent := Path(Workspace.of(self._settings).work, "submitted")).mkdir(parents=True, exist_ok=True)
+        self._run(init_dfnc_wf(settings=self._settings, level=level), level, Path(tempfile.mkdtemp(dir=parent)))
 
-    def _run(self, level: str, folder: Path) -> Any:
-        workflow = init_dfnc_wf(settings=self._settings, level=level)
-        n_stages = sum(not name.endswith("putnode") for name in workflow.list_node_names())
+    def _run(self, workflow: Any, level: str, folder: Path) -> Any:
+        interfaces = (workflow.get_node(name).interface for name in workflow.list_node_names())
+        stages = [interface for interface in interfaces if isinstance(interface, Stage)]
+        for stage in stages:
+            stage.speaks_flags = True
         workflow.base_dir = str(folder)
         workflow.config["execution"] |= {
             "crashdump_dir": str(folder),
@@ -107,7 +119,7 @@ class Scheduler:
         }
         gc.freeze()  # MultiProc collects garbage in every round, which costs 0.1 s with the imports unfrozen
         try:
-            with closing(Progress(n_stages, self._verbose)) as progress:
+            with closing(Progress(len(stages), self._verbose)) as progress:
                 return workflow.run(*self._plugin_for(level, progress))
         except RuntimeError as error:
             raise _explain(error) from None
@@ -129,7 +141,7 @@ class Scheduler:
         return self._plugin, extra | self._arguments
 
     def _scratch(self) -> AbstractContextManager[Path]:
-        return scratch_folder(work_folder(self._settings) / "nipype")
+        return scratch_folder(Path(Workspace.of(self._settings).work, "nipype"))
 
 
 def _explain(error: RuntimeError) -> Exception:
@@ -137,7 +149,7 @@ def _explain(error: RuntimeError) -> Exception:
     if isinstance(error, ExecutionError):
         return error
     text = str(error)
-    if found := re.findall(r"\bInputError: (.*)", text):
+    if found := re.findall(r"\bCommandInputError: (.*)", text):
         return InputError(found[-1])
     if found := re.findall(r"\bExecutionError: (.*)", text):
         return ExecutionError(found[-1])

@@ -2,18 +2,24 @@
 
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, Field, dataclass, field, fields
+from inspect import cleandoc
 from math import inf
-from typing import Any
+from textwrap import dedent, fill
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.errors import InputError, as_parameters, flag
+from dfnc_nipype.ingestion.options import MAX_TR
+from dfnc_nipype.regions.options import BUILT_IN_ATLASES
+from dfnc_nipype.signals.options import CleaningOptions
+
+if TYPE_CHECKING:
+    from dfnc_nipype.connectivity.base import Connectivity
+    from dfnc_nipype.states.base import StateModel
 
 LEVELS = ("parcellation", "participant", "group")
-MAX_TR = 30.0
-MAX_REGIONS = 1500
-BUILT_IN_ATLASES = ("talairach", "brodmann", "aal", "harvard-oxford")
+Options = TypeVar("Options")
 
 
 def _number(kind: type, low: float, high: float = inf, auto: bool = False) -> Callable[[Any], Any]:
@@ -26,7 +32,8 @@ def _number(kind: type, low: float, high: float = inf, auto: bool = False) -> Ca
             value = None
         if value is None or not (low <= value <= high and value < inf):
             bounds = f"from {low:g} to {high:g}" if high < inf else f"of {low:g} or more"
-            raise InputError(f"expected a {'whole ' * (kind is int)}number {bounds}{' or auto' * auto}, not {text!r}")
+            number = "a whole number" if kind is int else "a number"
+            raise InputError(f"expected {number} {bounds}{' or auto' if auto else ''}, not {text!r}")
         return value
 
     return convert
@@ -71,7 +78,7 @@ def _option(section: str, default: Any, convert: Callable[[Any], Any], metavar: 
     return field(default=default, metadata=about)
 
 
-# The sections of --help. A stage's results depend on whole sections, named in its receipt.
+# The sections of --help.
 INPUT, REGIONS, CLEANING, WINDOWS, STATES, STATISTICS, RUNNING = (
     "input", "regions", "cleaning", "windows", "states", "statistics", "running",
 )  # fmt: skip
@@ -79,7 +86,22 @@ INPUT, REGIONS, CLEANING, WINDOWS, STATES, STATISTICS, RUNNING = (
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The settings of one analysis, named as the command's options are. Values are checked on creation."""
+    """The settings of one analysis, named as the command's options are. Values are checked on creation.
+
+    Examples
+    --------
+    >>> from dfnc_nipype import Settings
+    >>> settings = Settings(output_dir="out", window=50, n_states="auto", participant_label=["sub-01"])
+    >>> settings.participant_label, settings.n_states, settings.resolved()["high_pass"]
+    (('01',), None, 0.02)
+
+    Parameters
+    ----------
+    output_dir : path
+        Where the results go.
+    input_dir : path, optional
+        fMRIPrep's output, or the folder of ``timeseries``. Without it, a workflow takes its runs from ``inputnode``.
+    """
 
     output_dir: str
     input_dir: str | None = None
@@ -135,9 +157,11 @@ class Settings:
         "0 turns it off (default: 1 / window)")
     low_pass: float = _option(CLEANING, 0.15, _number(float, 0), "HZ", "0 turns it off")
 
+    connectivity: str = _option(WINDOWS, "correlation", str, "{correlation}", "what a window holds")
     window: float = _option(WINDOWS, 44.0, _number(float, 0.1), "SECONDS", "length of a window's box")
     taper_sigma: float = _option(WINDOWS, 6.0, _number(float, 0, 600), "SECONDS", "0 gives a rectangular window")
     remove_run_mean: bool = _option(WINDOWS, False, _switch, "", "subtract each run's mean window before clustering")
+    save_windows: bool = _option(WINDOWS, False, _switch, "", "at the group level, write each run's windows as .npy")
 
     n_states: int | None = _option(STATES, None, _number(int, 2, 100, auto=True), "K",
         "number of states (default: auto, at the elbow)")
@@ -177,12 +201,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         for option in fields(self):
-            if (value := getattr(self, option.name)) is None:
-                value = None if option.name.endswith("_dir") else option.default
-            try:
-                object.__setattr__(self, option.name, _convert(option, value))
-            except (InputError, TypeError) as error:
-                raise InputError(f"{flag(option.name)}: {error}.") from None
+            object.__setattr__(self, option.name, checked(option.name, getattr(self, option.name)))
+        if self.output_dir is None:
+            raise InputError("output_dir is needed.")
+        self.options(CleaningOptions)  # which checks the band
         for wrong, message in self._conflicts():
             if wrong:
                 raise InputError(message)
@@ -196,11 +218,6 @@ class Settings:
             (
                 self.per_person and (self.regions != "hdbscan" or self.timeseries or self.model),
                 "--per-person learns regions from images by HDBSCAN. Drop it, or --regions, --timeseries and --model.",
-            ),
-            (
-                0 < self.low_pass <= self.high_pass_hz,
-                f"The high-pass ({self.high_pass_hz:.3g} Hz) is not below the low-pass ({self.low_pass:g} Hz). "
-                "Change --high-pass, --low-pass or --window, which is in seconds.",
             ),
             (self.covariates and not self.contrast, "--covariates needs --contrast, the column to test."),
             (self.model and self.null, "--null refits the states, and --model does not. Use one of them."),
@@ -217,24 +234,7 @@ class Settings:
 
     @property
     def participants_file(self) -> str | None:
-        return self.participants or (self.input_dir and os.path.join(self.input_dir, "participants.tsv"))
-
-    @property
-    def high_pass_hz(self) -> float:
-        return 1 / self.window if self.high_pass is None else self.high_pass
-
-    @property
-    def smoothing_mm(self) -> float:
-        return 6.0 * (self.regions == "ica") if self.smoothing is None else self.smoothing
-
-    @property
-    def spike_sd(self) -> float:
-        return 5.0 if self.spike_thresh is None else self.spike_thresh
-
-    @property
-    def null_states(self) -> int:
-        """K for the test against surrogates. One chosen from the real cohort would favour that cohort."""
-        return self.n_states or 4
+        return self.resolved()["participants_file"]
 
     @property
     def job_threads(self) -> int:
@@ -245,43 +245,98 @@ class Settings:
     def uses_atlas(self) -> bool:
         return not self.timeseries and self.regions != "ica"
 
-    def values(self, *sections: str) -> dict[str, Any]:
-        """The settings of some sections, with the defaults that follow from other settings filled in."""
-        known = vars(self) | {
-            "high_pass": self.high_pass_hz,
-            "smoothing": self.smoothing_mm,
-            "spike_thresh": self.spike_sd,
-        }
-        return {
-            option.name: known[option.name] for option in fields(self) if option.metadata.get("section") in sections
-        }
+    def resolved(self) -> dict[str, Any]:
+        """All settings, with the defaults that follow from others filled in."""
+        return resolve(vars(self))
+
+    def options(self, kind: type[Options]) -> Options:
+        """A stage's dataclass of options, whose fields are named as settings are."""
+        return pick(kind, self.resolved())
 
     def analysis(self) -> dict[str, Any]:
         """All settings that bear on the results, as they were given."""
-        return {
-            name: getattr(self, name) for name in self.values(INPUT, REGIONS, CLEANING, WINDOWS, STATES, STATISTICS)
-        }
+        return {name: getattr(self, name) for name, option in OPTIONS.items() if option.metadata["section"] != RUNNING}
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+OPTIONS: dict[str, Field[Any]] = {option.name: option for option in fields(Settings) if option.metadata}
+DEFAULTS: dict[str, Any] = {name: option.default for name, option in OPTIONS.items()}
 
 
-def suggest(word: str, known: Any) -> str:
-    """A sentence that offers the nearest known word, or nothing."""
-    nearest = get_close_matches(word, list(known), n=1)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+def checked(name: str, value: Any) -> Any:
+    """A setting's value as it was typed or given, in its proper type. None is its default."""
+    try:
+        if name not in OPTIONS:
+            return None if value is None else _path(value)
+        return _convert(OPTIONS[name], OPTIONS[name].default if value is None else value)
+    except InputError as error:
+        raise InputError(f"{flag(name)}: {error.message}.") from None
+    except TypeError as error:
+        raise InputError(f"{flag(name)}: {error}.") from None
 
 
-def _convert(option: Any, value: Any) -> Any:
+def resolve(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Some ``checked`` settings, with the defaults that follow from others filled in."""
+    known = DEFAULTS | dict(values)
+    following = {
+        "high_pass": 1 / known["window"],
+        "smoothing": 6.0 if known["template"] else 0.0,
+        "spike_thresh": 5.0,
+    }
+    filled = {name: following.get(name) if value is None else value for name, value in values.items()}
+    folder = known.get("input_dir")
+    return filled | {
+        "participants_file": known["participants"] or (folder and os.path.join(folder, "participants.tsv"))
+    }
+
+
+def pick(kind: type[Options], values: Mapping[str, Any]) -> Options:
+    """A dataclass from ``values``, which must hold each of its fields that has no default."""
+    return kind(**{name: values[name] for name in option_names(kind)})
+
+
+def option_names(kind: Any) -> list[str]:
+    return [option.name for option in fields(kind) if option.default is MISSING]
+
+
+def chosen_connectivity(values: Mapping[str, Any]) -> "Connectivity":
+    from dfnc_nipype.connectivity.kinds import CONNECTIVITIES  # --help needs no NumPy
+
+    return pick(CONNECTIVITIES[values["connectivity"]], values)
+
+
+def chosen_state_model(values: Mapping[str, Any]) -> "StateModel":
+    from dfnc_nipype.states.kinds import STATE_MODELS
+
+    return pick(STATE_MODELS[values["clustering"]], values)
+
+
+def choices(option: Field[Any]) -> list[str]:
+    metavar = option.metadata["metavar"]
+    return metavar[1:-1].split(",") if metavar.startswith("{") else []
+
+
+def python_help(option: Field[Any]) -> str:
+    return as_parameters(option.metadata["help"])
+
+
+def _convert(option: Field[Any], value: Any) -> Any:
     if value is None:
         return None
-    convert, metavar = option.metadata.get("convert", _path), option.metadata.get("metavar", "")
+    convert = option.metadata["convert"]
     if option.default == ():
         return tuple(map(convert, value if isinstance(value, list | tuple) else [value]))
-    if metavar.startswith("{"):
-        choices = {choice.lower(): choice for choice in metavar[1:-1].split(",")}
-        if str(value).lower() not in choices:
-            raise InputError(f"expected one of {', '.join(choices.values())}, not {value!r}")
-        return choices[str(value).lower()]
+    if known := {choice.lower(): choice for choice in choices(option)}:
+        if str(value).lower() not in known:
+            raise InputError(f"expected one of {', '.join(known.values())}, not {value!r}")
+        return known[str(value).lower()]
     return convert(value)
+
+
+def _parameter_entry(option: Field[Any]) -> str:
+    kind = str(option.type.__name__ if isinstance(option.type, type) else option.type)
+    text = fill(python_help(option), 116, initial_indent=" " * 8, subsequent_indent=" " * 8)
+    return f"    {option.name} : {kind}, default={option.default!r}\n{text}\n"
+
+
+# Each option is declared once, so help(Settings) takes them from there.
+Settings.__doc__ = f"{cleandoc(Settings.__doc__ or '')}\n{dedent(''.join(map(_parameter_entry, OPTIONS.values())))}"

@@ -119,7 +119,7 @@ def contents(root):
 def assert_same_results(a, b, ignore=()):
     a, b = contents(a), contents(b)
     assert a.keys() == b.keys()
-    assert [name for name in a if a[name] != b[name] and not name.startswith(tuple(ignore))] == []
+    assert [name for name in a if a[name] != b[name] and not any(part in name for part in ignore)] == []
 
 
 def stamps(root, pattern):

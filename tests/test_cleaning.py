@@ -12,6 +12,7 @@ from dfnc_nipype import InputError, Settings
 from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.signals.cleaning import Cleaning
 from dfnc_nipype.signals.confounds import plan_cleaning
+from dfnc_nipype.signals.options import CleaningOptions
 from tests.studies import read
 
 
@@ -60,7 +61,9 @@ def test_censoring_at_the_ends_leaves_no_huge_values():
 
 def planned(path, n_volumes, **settings):
     return plan_cleaning(
-        Run("/bold.nii", {"sub": "1"}, 2.0, confounds=str(path)), n_volumes, Settings(output_dir="/o", **settings)
+        Run("/bold.nii", {"sub": "1"}, 2.0, confounds=str(path)),
+        n_volumes,
+        Settings(output_dir="/o", **settings).options(CleaningOptions),
     )[0]
 
 

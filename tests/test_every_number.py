@@ -117,7 +117,9 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
     )
     label, size = ("score: slope", "partial correlation") if per else ("dx: B - A", "Cohen's d")
     covariates = ["site", "mean_fd", "dropped_share", "censored_share"]
-    statistics.check_contrast(ledger, by_level, design, MEASURES, label, covariates, size, per)
+    statistics.check_contrast(
+        ledger, by_level, design, MEASURES, label, covariates, size, table[options["contrast"]], per
+    )
     statistics.check_edges(ledger, by_level, design, nodes["name"].tolist(), per)
     ledger.table("group/statistics_excluded", {"participant_id": [], "reason": []})
 
@@ -212,10 +214,11 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
     table.to_csv(root / "participants.tsv", sep="\t")
     options = {"timeseries": "*.npy", "motion": "*_fd.txt", "contrast": "session", "covariates": ["age"]}
     saved = report.watch_figures(monkeypatch)
-    dfnc(root, out, "group", *as_flags(options))
+    dfnc(root, out, "group", *as_flags(options), "--save-windows")
 
     ledger, names = Ledger(out), [f"region_{number}" for number in range(1, 12)]
     signals.check_ready_signals(ledger, runs, names)
+    signals.check_windows(ledger, runs)
     nodes = pd.DataFrame({"index": range(1, 11), "name": names[:10]})
     sequences = check_group(ledger, runs, nodes, table["site"], slack=0.01)
     states.check_reliability(ledger, sequences, MEASURES)
@@ -231,7 +234,9 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
     changes = [found[1]["mean_fd"] - found[0]["mean_fd"], dropped[1] - dropped[0]]
     design = np.column_stack([np.ones(10), table["age"][:10] - table["age"].mean(), *changes])
     covariates = ["age", "mean_fd", "dropped_share"]
-    statistics.check_contrast(ledger, by_level, design, MEASURES, "session: 2 - 1", covariates, "Cohen's dz")
+    statistics.check_contrast(
+        ledger, by_level, design, MEASURES, "session: 2 - 1", covariates, "Cohen's dz", ["1", "2"]
+    )
     statistics.check_edges(ledger, by_level, design, names[:10])
     ledger.table("group/statistics_excluded", [{"participant_id": "sub-10", "reason": "no value for age"}])
 

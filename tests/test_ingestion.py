@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dfnc_nipype import InputError, Settings
-from dfnc_nipype.ingestion.study import find_study
+from dfnc_nipype.engine.preflight import find_study
 from tests.conftest import run_command
 from tests.studies import SPACE, BoldStudy, assert_same_results, contents, only, read
 

@@ -6,14 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dfnc_nipype.connectivity.windows import RunWindows
-from dfnc_nipype.measures.sequences import (
-    assign_windows,
-    count_steps,
-    intraclass_correlation,
-    settled_windows,
-    state_measures,
-    tally_runs,
-)
+from dfnc_nipype.measures.kinds import state_measures
+from dfnc_nipype.measures.sequences import count_steps, tally_runs
+from dfnc_nipype.states.assignment import assign_frames, settled_frames
+from dfnc_nipype.states.centroids import Centroids
+from dfnc_nipype.statistics.checks import intraclass_correlation
 from tests.studies import SignalStudy, plain_windows, planted_runs, read
 
 
@@ -51,15 +48,15 @@ def test_settled_windows_have_no_other_state_within_half_a_window(states, width)
         state >= 0 and set(states[max(i - width // 2, 0) : i + width // 2 + 1]) <= {state, -1}
         for i, state in enumerate(states)
     ]
-    assert settled_windows(np.array(states), width).tolist() == expected
+    assert settled_frames(np.array(states), width).tolist() == expected
 
 
 def test_settled_sums_do_not_depend_on_the_blocks(monkeypatch):
     run = RunWindows(planted_runs(1, 400, 9, 3, tr=0.8)[0][0], 0.8, 44, 6)
-    centres = run.compute(run.kept)[[20, 170, 320]]
-    whole = assign_windows(run, centres, run.width)
+    centres = Centroids(run.compute(run.kept)[[20, 170, 320]])
+    whole = assign_frames(run, centres, run.width)
     monkeypatch.setattr("dfnc_nipype.connectivity.windows._BLOCK_VALUES", 1)
-    np.testing.assert_allclose(assign_windows(run, centres, run.width).settled_sums, whole.settled_sums, atol=1e-3)
+    np.testing.assert_allclose(assign_frames(run, centres, run.width).settled_sums, whole.settled_sums, atol=1e-3)
     assert 0 < np.abs(whole.settled_sums).sum() < np.abs(whole.sums).sum()
 
 

@@ -215,9 +215,9 @@ def test_an_output_of_format_1_is_brought_up_to_date(dfnc, signals, tmp_path, ou
 
 
 def test_signals_that_change_under_an_analysis_stop_it(dfnc, signals, out, monkeypatch):
-    def fit_and_meddle(self, settings):
+    def fit_and_meddle(self):
         np.save(path := only(out, "sub-01/func/*_timeseries.npy"), np.load(path)[::-1])
-        return fit(self, settings)
+        return fit(self)
 
     fit = FitStates._work
     monkeypatch.setattr(FitStates, "_work", fit_and_meddle)

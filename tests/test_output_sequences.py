@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from dfnc_nipype import load_results
 from dfnc_nipype.cli import main
-from dfnc_nipype.engine.model import regions_root
 from tests.studies import BoldStudy, contents
 
 SIGNAL_SETTINGS = [(), ("--low-pass", "0.1"), ("--regions", "atlas"), ("--min-region-size", "4000")]
-STATE_SETTINGS = [("--n-states", "3", "--null", "1"), ("--n-states", "2")]
+STATE_SETTINGS = [("--n-states", "3", "--null", "1", "--save-windows"), ("--n-states", "2")]
 SELECTIONS = [(), ("--participant-label", "01", "03")]
 MISTAKES = [("--denoise", "24p+wmscf"), ("--window", "400"), ("--no-refine", "--n-states", "99")]
 
@@ -76,7 +76,8 @@ def results(output):
 
 
 def is_groups(name):
-    return name.startswith(("group/", "figures/", "report", "logs/summary", "logs/CITATION")) or "_states." in name
+    of_runs = "_states." in name or "_windows." in name
+    return of_runs or name.startswith(("group/", "figures/", "report", "logs/summary", "logs/CITATION"))
 
 
 class Session:
@@ -146,7 +147,7 @@ class Session:
             assert any(set(filter(is_groups, known)) == group.keys() for known in agreeing)
             assert any(known["logs/settings.json"] == found["logs/settings.json"] for known in agreeing)
         if "group/model.json" in group:
-            regions_root(str(output))
+            assert load_results(output).regions_file
 
 
 @pytest.fixture(scope="module")

@@ -79,7 +79,7 @@ def test_whatever_censored_volumes_hold_no_output_changes(dfnc, tmp_path_factory
     dfnc(study.root, folder / "a", "group", *study.flags, *flags)
     study.edit(2, lambda values: values.__setitem__((..., [0, *volumes]), garbage))
     dfnc(study.root, folder / "b", "group", *study.flags, *flags)
-    assert_same_results(folder / "a", folder / "b")
+    assert_same_results(folder / "a", folder / "b", ignore=["_rawsignals.npy"])
 
 
 def test_a_model_lends_its_regions_to_new_people(dfnc, bold, tmp_path, out):

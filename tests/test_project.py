@@ -8,49 +8,80 @@ import zipfile
 
 import pytest
 
+from dfnc_nipype import Settings
 from dfnc_nipype.cli import build_parser
 from dfnc_nipype.example.study import Example
+from dfnc_nipype.workflows import init_dfnc_wf
 from tests.conftest import ROOT
 from tests.studies import state_accuracy
 
 # A layer may import only itself and those after it.
 LAYERS = [
-    "__main__",
-    "cli",
-    "execution",
-    "preview",
-    "scheduling",
-    "workflows",
-    "plugins",
-    "interfaces",
-    "estimators",
-    "example",
-    "report",
-    "io",
-    "settings",
-    "core",
-    "errors",
-]
+    "__main__", "cli", "execution", "preview", "scheduling", "workflows", "plugins", "interfaces", "estimators",
+    "example", "engine", "report", "statistics", "results", "settings", "measures", "states", "connectivity", "regions",
+    "signals", "ingestion", "io", "core", "errors",
+]  # fmt: skip
+STAGES = ["ingestion", "regions", "signals", "connectivity", "states", "measures", "statistics", "report"]
+PACKAGE = ROOT / "dfnc_nipype"
+MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 
 
-def rank(layer):
-    return LAYERS.index(layer if layer in LAYERS else "io")
+def layer_of(path):
+    return path.relative_to(PACKAGE).with_suffix("").parts[0]
+
+
+def imported(path):
+    """The packages that a module imports: ours by their layer, and others by their top name."""
+    names = set()
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, path
+            names |= {f"{node.module}.{alias.name}" for alias in node.names}
+    parts = [name.split(".") for name in names]
+    ours = {name[1] for name in parts if name[0] == "dfnc_nipype" and name[1:] not in ([], ["__version__"])}
+    return ours, {name[0] for name in parts} - {"dfnc_nipype"}
 
 
 def test_imports_run_one_way():
-    for path in (ROOT / "dfnc_nipype").rglob("*.py"):
-        layer = path.relative_to(ROOT).with_suffix("").parts[1]
-        for node in ast.walk(ast.parse(path.read_text())):
-            names = (
-                [alias.name for alias in node.names]
-                if isinstance(node, ast.Import)
-                else [getattr(node, "module", None) or ""]
-            )
-            for package, *inner in (name.split(".") for name in names):
-                if package == "dfnc_nipype" and inner:
-                    assert rank(inner[0]) >= rank(layer), path
-                assert not (layer == "core" and package in ("nipype", "bids", "nibabel", "pandas")), path
-                assert not (layer in ("io", "report") and package == "nipype"), path
+    upward = [
+        (str(path), layer)
+        for path in MODULES
+        for layer in imported(path)[0]
+        if LAYERS.index(layer) < LAYERS.index(layer_of(path))
+    ]
+    assert upward == []
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_stage_knows_neither_nipype_nor_settings_nor_receipts(stage):
+    for path in (PACKAGE / stage).glob("*.py"):
+        ours, others = imported(path)
+        assert not ours & {"settings", "engine"}, path
+        assert "nipype" not in others, path
+
+
+def test_only_the_graph_imports_nipype_and_the_core_only_numerics():
+    users = {layer_of(path) for path in MODULES if "nipype" in imported(path)[1]}
+    assert users == {"scheduling", "workflows", "plugins", "interfaces"}
+    for path in (PACKAGE / "core").glob("*.py"):
+        assert not imported(path)[1] & {"bids", "nibabel", "pandas"}, path
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_stage_has_one_name_everywhere(stage):
+    assert (PACKAGE / "interfaces" / f"{stage}.py").exists()
+    assert (PACKAGE / "workflows" / f"{stage}.py").exists()
+    assert (ROOT / "tests" / f"test_{stage}.py").exists()
+    nodes = init_dfnc_wf(settings=Settings(output_dir="out")).list_node_names()
+    assert any(f"{stage}_wf." in name for name in nodes)
+
+
+def test_what_passes_between_stages_is_frozen():
+    for path in MODULES:
+        if layer_of(path) in (*STAGES, "engine", "io"):
+            assert "@dataclass\n" not in path.read_text(), path
 
 
 def test_the_wheel_runs_outside_the_checkout(bold, tmp_path, out):

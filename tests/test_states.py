@@ -11,7 +11,7 @@ from dfnc_nipype import InputError, TwoStepKMeans, sliding_window_connectivity
 from dfnc_nipype.core.agreement import match_states
 from dfnc_nipype.core.kmeans import lloyd
 from dfnc_nipype.states.gram_kmeans import gram_kmeans, gram_matrix
-from dfnc_nipype.states.step_one import draw_batches
+from dfnc_nipype.states.step_one import StepOne
 from tests.conftest import ROOT
 from tests.studies import SignalStudy, planted_runs, read, stamps, state_accuracy
 
@@ -21,6 +21,10 @@ def planted_windows(n_runs=12, n_states=3, seed=0, n_volumes=300, n_regions=14):
         sliding_window_connectivity(run, 2)
         for run in planted_runs(n_runs, n_volumes, n_regions, n_states, seed=seed)[0]
     ]
+
+
+def draw_batches(n_people, batch_size, seed):
+    return StepOne(max_order=2, batch_size=batch_size, refine=True, random_seed=seed).batches(n_people)
 
 
 def assert_same_states(a, b, tolerance):

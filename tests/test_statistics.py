@@ -12,7 +12,6 @@ from statsmodels.stats.oneway import anova_oneway
 from dfnc_nipype.connectivity.windows import RunWindows
 from dfnc_nipype.core import simulation
 from dfnc_nipype.signals.cleaning import Cleaning
-from dfnc_nipype.states.step_one import Budget
 from dfnc_nipype.statistics.linear_model import Design, RobustModel, permutation_test
 from dfnc_nipype.statistics.surrogates import phase_randomise, within_run_variance_explained
 from tests.studies import SignalStudy, planted_runs, read
@@ -164,7 +163,7 @@ def test_the_null_rejects_switching_signals(dfnc, tmp_path, out):
 def test_stationary_cohorts_do_not_outrank_their_surrogates(censored):
     def explained(cohort):
         runs = (RunWindows(signals, 2, 44, 6) for signals in cohort)
-        return within_run_variance_explained(runs, 3, 6, Budget(32768, 0, 1, True), 0)
+        return within_run_variance_explained(runs, 3, 6, 0, 0)
 
     rng, wins = np.random.default_rng(0), 0
     for seed in range(200):

@@ -2,157 +2,198 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from dfnc_nipype.connectivity.frames import CentredWindows, WindowSource
-from dfnc_nipype.connectivity.windows import MIN_WEIGHT_KEPT, RunWindows, usable_windows
-from dfnc_nipype.engine.model import describe_model, model_columns
+from dfnc_nipype.connectivity.base import Connectivity
+from dfnc_nipype.core.edges import near_unit
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.study import nothing_usable
-from dfnc_nipype.io.files import blame
-from dfnc_nipype.regions.nodes import study_nodes
-from dfnc_nipype.settings import Settings
+from dfnc_nipype.ingestion.runs import nothing_usable
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.files import Place, blame
+from dfnc_nipype.io.names import RUN_ENTITIES
+from dfnc_nipype.io.output_tables import write_table
+from dfnc_nipype.regions.columns import COLUMNS
+from dfnc_nipype.regions.nodes import Nodes
 from dfnc_nipype.signals.coverage import settle_coverage
-from dfnc_nipype.signals.records import read_signals
-from dfnc_nipype.states.step_one import draw_batches
-from dfnc_nipype.statistics.surrogates import phase_randomise
+from dfnc_nipype.signals.records import Outcome, SignalRecord, StoredMatrix
 
-Record = dict[str, Any]
+Row = dict[str, Any]
+_MAX_WARNINGS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    """A run of the cohort."""
+
+    name: str
+    prefix: str
+    identifiers: dict[str, str]
+    person: int  # from 0. A person's runs stand together
+    number: int
+    root: str  # the folder that its files lie under
+    signals: StoredMatrix
+    tr: float
+    n_volumes: int
+    n_censored: int
+    n_frames: int
+    suspect: tuple[int, ...] = ()
+    degrees_of_freedom: float | None = None
+    motion: StoredMatrix | None = None
+    mean_fd: float | None = None
+
+    def read(self, columns: list[int]) -> np.ndarray:
+        """Volumes × the cohort's regions, with NaN at censored volumes."""
+        return near_unit(self.signals.read(self.root)[:, columns])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    """The rows of the tables that say what is in the cohort and what is not."""
+
+    nodes: list[Row]
+    coverage: list[Row]
+    excluded: list[Row]
+
+    def write(self, place: Place) -> None:
+        excluded = pd.DataFrame(self.excluded)
+        entities = [name for name in RUN_ENTITIES.values() if name in excluded]
+        tables = {
+            "nodes": pd.DataFrame(self.nodes),
+            "coverage": pd.DataFrame(self.coverage),
+            "excluded": excluded.reindex(columns=["participant_id", *entities, "source", "region", "reason"]),
+        }
+        for name, table in tables.items():
+            write_table(place, paths.in_group(name), table, COLUMNS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cohort:
+    runs: list[Member]
+    columns: list[int]  # of the runs' signals: the regions that all of them have
+    account: Account
+    warnings: list[str]
+    filters: list[tuple[float, float]]
+    regions: list[str] | None  # the label image and its digest
 
 
 def assemble_cohort(
-    records: list[Record], space: str, layout: dict[str, Any], regions_file: str | None, settings: Settings
-) -> dict[str, Any]:
-    """Settle the runs and regions, from the records that ``SignalWriter`` returned."""
+    outcomes: Sequence[Outcome],
+    nodes: Nodes,
+    connectivity: Connectivity,
+    input_dir: str | None,
+    wanted: Callable[[Nodes], list[int]] | None = None,
+) -> Cohort:
+    """Settle the runs and the regions. ``wanted`` picks a model's regions."""
     # To leave these out would replace a study by a smaller one, only because its input was dropped.
-    if stale := [record["problem"] for record in records if record.get("stale")]:
-        raise InputError(f"{len(stale):,} of {len(records):,} runs must be fetched again. The first: {stale[0]}")
-    nodes, named, lost_labels, warnings = study_nodes(space, layout, regions_file, settings)
-    names = [node["name"] for node in nodes]
-    for record in _usable(records):
-        _count_windows(record, settings)
-    candidates = _usable(records)
-    coverage = np.ones((len(candidates), len(nodes)), np.float32)
-    missing = np.zeros((len(candidates), len(nodes)), bool)
-    for row, record in enumerate(candidates):
-        lacking = record.pop("lacking")
-        coverage[row, list(map(int, lacking))] = list(lacking.values())
-        missing[row, record["missing"]] = True
-    if settings.model:
-        columns = model_columns(settings.model, names, named)
-    else:
-        columns = np.flatnonzero(settle_coverage(missing)).tolist()
+    if stale := [outcome.problem for outcome in outcomes if outcome.stale]:
+        raise InputError(f"{len(stale):,} of {len(outcomes):,} runs must be fetched again. The first: {stale[0]}")
+    counted = [_count_frames(outcome, connectivity) for outcome in outcomes]
+    n_frames = {outcome.name: count for outcome, count in counted}
+    outcomes, names = [outcome for outcome, _ in counted], nodes.names
+
+    candidates = _usable(outcomes)
+    coverage, missing = _coverage([record for _, record in candidates], len(names))
+    columns = wanted(nodes) if wanted else np.flatnonzero(settle_coverage(missing)).tolist()
     if len(columns) < 2:
         raise InputError(
-            f"{candidates[0]['source']}: only {len(columns)} regions have a signal in most runs. Check the atlas, or"
+            f"{candidates[0][0].source}: only {len(columns)} regions have a signal in most runs. Check the atlas, or"
             " lower --min-coverage."
         )
-    cause = (
-        "constant or missing"
-        if settings.timeseries
-        else "constant, or outside the mask (coverage under --min-coverage)"
-    )
-    for record, lost in zip(candidates, missing[:, columns], strict=True):
-        if lost.any():
-            record["problem"] = (
-                f"{record['source']}: {lost.sum()} of the study's regions, such as {names[columns[lost.argmax()]]}, are"
-                f" {cause} in this run."
-            )
-    runs = _usable(records)
-    people = {
-        person: number for number, person in enumerate(dict.fromkeys(run["columns"]["participant_id"] for run in runs))
+    from_images = candidates[0][1].time_axis is None
+    cause = "constant, or outside the mask (coverage under --min-coverage)" if from_images else "constant or missing"
+    problems = {
+        outcome.name: f"{outcome.source}: {lost.sum()} of the study's regions, such as {names[columns[lost.argmax()]]},"
+        f" are {cause} in this run."
+        for (outcome, _), lost in zip(candidates, missing[:, columns], strict=True)
+        if lost.any()
     }
-    for number, run in enumerate(runs):
-        run |= {"person": people[run["columns"]["participant_id"]], "number": number}
+    outcomes = [replace(one, problem=problems[one.name]) if one.name in problems else one for one in outcomes]
+    runs = _usable(outcomes)
 
-    def shorten(text: str) -> str:
-        return text.replace(os.path.join(settings.input_dir, ""), "") if settings.input_dir else text
-
-    excluded = [
-        record["columns"] | {"source": shorten(record["source"]), "reason": shorten(record["problem"])}
-        for record in records if "problem" in record
-    ]  # fmt: skip
-    excluded += [
-        {"region": label["name"], "reason": label["outcome"].removeprefix("left out: ")} for label in lost_labels
-    ]
     table = _coverage_table(names, coverage, missing, columns)
+    excluded = [_excluded_run(outcome, input_dir) for outcome in outcomes if outcome.problem]
+    excluded += [
+        {"region": label["name"], "reason": label["outcome"].removeprefix("left out: ")} for label in nodes.lost_labels
+    ]
     for region in table:
         if not region["kept"]:
             reason = f"{cause} in {region['n_runs_missing']} of {len(candidates)} runs"
-            excluded.append({"region": region["name"], "reason": "not in the model" if settings.model else reason})
-    table += [{"name": label["name"], "coverage": label["coverage"], "kept": False} for label in lost_labels]
-    for warning, count in Counter(warning for run in runs for warning in run.pop("warnings")).most_common(5):
-        warnings.append(warning if count == len(runs) else f"In {count} of {len(runs)} runs: {warning}")
-    model = describe_model(settings, runs[0]["regions"], [names[column] for column in columns], named)
-    model["filters"] = sorted({tuple(run.pop("filter")) for run in runs})
-    model |= {"n_input_regions": len(nodes), "input_columns": columns}
-    model |= {"space": space, "time_axis": layout.get("time_axis")}
-    return {
-        "runs": runs,
-        "columns": columns,
-        "nodes": [nodes[column] | {"index": place} for place, column in enumerate(columns, 1)],
-        "excluded": excluded,
-        "coverage": table,
-        "warnings": warnings,
-        "model": model,
-    }
+            excluded.append({"region": region["name"], "reason": "not in the model" if wanted else reason})
+    table += [{"name": label["name"], "coverage": label["coverage"], "kept": False} for label in nodes.lost_labels]
+    kept = [nodes.rows[column] | {"index": place} for place, column in enumerate(columns, 1)]
+    return Cohort(
+        runs=_members(runs, n_frames),
+        columns=columns,
+        account=Account(nodes=kept, coverage=table, excluded=excluded),
+        warnings=[*nodes.warnings, *_common_warnings(runs)],
+        filters=sorted({record.band for _, record in runs}),
+        regions=runs[0][1].regions,
+    )
 
 
-def batches_of(runs: list[Record], settings: Settings) -> list[list[Record]]:
-    """Step 1's batches. A person's runs stay together."""
-    people = [list(own) for _, own in groupby(runs, key=lambda run: run["person"])]
-    batches = draw_batches(len(people), settings.batch_size, settings.random_seed)
-    return [[run for person in batch for run in people[person]] for batch in batches]
+def number_people(identifiers: Sequence[dict[str, str]]) -> list[int]:
+    """Each run's person, from 0 in the order in which they come."""
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(one["participant_id"], len(numbers)) for one in identifiers]
 
 
-def count_windows(source: str, observed: np.ndarray, tr: float, settings: Settings) -> int:
-    """Those that censoring leaves to a run, which needs one."""
-    with blame(source):
-        if n_windows := int(usable_windows(observed, tr, settings.window, settings.taper_sigma).sum()):
-            return n_windows
-        raise InputError(
-            f"no window keeps {MIN_WEIGHT_KEPT:.0%} of its weight, with {(~observed).sum()} of {len(observed)} volumes"
-            " censored. Raise --fd-thresh."
-        )
-
-
-def windows_of(signals: np.ndarray, tr: float, settings: Settings) -> WindowSource:
-    windows = RunWindows(signals, tr, settings.window, settings.taper_sigma)
-    return CentredWindows(windows) if settings.remove_run_mean else windows
-
-
-def load_windows(
-    runs: list[Record], columns: list[int], settings: Settings, surrogate: int = 0
-) -> Iterator[tuple[int, WindowSource]]:
-    """Each run's person and windows, one run at a time. Surrogate cohorts count from 1."""
-    for run in runs:
-        signals = read_signals(run, columns)
-        if surrogate:
-            signals = phase_randomise(signals, np.random.default_rng([settings.random_seed, surrogate, run["number"]]))
-        yield run["person"], windows_of(signals, run["tr"], settings)
-
-
-def _usable(records: list[Record]) -> list[Record]:
-    if usable := [record for record in records if "problem" not in record]:
+def _usable(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, SignalRecord]]:
+    if usable := [(outcome, outcome.signals) for outcome in outcomes if outcome.signals and not outcome.problem]:
         return usable
-    raise nothing_usable([record["problem"] for record in records])
+    raise nothing_usable([str(outcome.problem) for outcome in outcomes])
 
 
-def _count_windows(record: Record, settings: Settings) -> None:
-    observed = np.ones(record["n_volumes"], bool)
-    observed[record.pop("censored")] = False
-    record["n_censored"] = int((~observed).sum())
+def _count_frames(outcome: Outcome, connectivity: Connectivity) -> tuple[Outcome, int]:
+    if not outcome.signals:
+        return outcome, 0
+    observed = np.ones(outcome.signals.n_volumes, bool)
+    observed[outcome.signals.censored] = False
     try:
-        record["n_windows"] = count_windows(record["source"], observed, record["tr"], settings)
+        with blame(outcome.source):
+            return outcome, connectivity.count(observed, outcome.signals.tr)
     except InputError as error:
-        record["problem"] = str(error)
+        return replace(outcome, problem=error.message), 0
 
 
-def _coverage_table(names: list[str], coverage: np.ndarray, missing: np.ndarray, columns: list[int]) -> list[Record]:
+def _members(runs: list[tuple[Outcome, SignalRecord]], n_frames: dict[str, int]) -> list[Member]:
+    people = number_people([outcome.identifiers for outcome, _ in runs])
+    return [
+        Member(
+            name=outcome.name,
+            prefix=outcome.prefix,
+            identifiers=outcome.identifiers,
+            person=people[number],
+            number=number,
+            root=outcome.root,
+            signals=record.file,
+            tr=record.tr,
+            n_volumes=record.n_volumes,
+            n_censored=len(record.censored),
+            n_frames=n_frames[outcome.name],
+            suspect=tuple(record.suspect),
+            degrees_of_freedom=record.degrees_of_freedom,
+            motion=record.motion,
+            mean_fd=record.mean_fd,
+        )
+        for number, (outcome, record) in enumerate(runs)
+    ]
+
+
+def _coverage(records: list[SignalRecord], n_regions: int) -> tuple[np.ndarray, np.ndarray]:
+    """Runs × regions: how much of each is covered, and whether it is missing."""
+    coverage, missing = np.ones((len(records), n_regions), np.float32), np.zeros((len(records), n_regions), bool)
+    for row, record in enumerate(records):
+        coverage[row, list(record.lacking)] = list(record.lacking.values())
+        missing[row, record.missing] = True
+    return coverage, missing
+
+
+def _coverage_table(names: list[str], coverage: np.ndarray, missing: np.ndarray, columns: list[int]) -> list[Row]:
     return [
         {
             "name": name,
@@ -162,4 +203,19 @@ def _coverage_table(names: list[str], coverage: np.ndarray, missing: np.ndarray,
             "kept": column in columns,
         }
         for column, name in enumerate(names)
+    ]
+
+
+def _excluded_run(outcome: Outcome, input_dir: str | None) -> Row:
+    source, reason = outcome.source, str(outcome.problem)
+    if input_dir:
+        source, reason = (text.replace(os.path.join(input_dir, ""), "") for text in (source, reason))
+    return outcome.identifiers | {"source": source, "reason": reason}
+
+
+def _common_warnings(runs: list[tuple[Outcome, SignalRecord]]) -> list[str]:
+    counts = Counter(warning for outcome, _ in runs for warning in outcome.warnings)
+    return [
+        warning if count == len(runs) else f"In {count} of {len(runs)} runs: {warning}"
+        for warning, count in counts.most_common(_MAX_WARNINGS)
     ]

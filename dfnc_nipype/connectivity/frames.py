@@ -1,4 +1,4 @@
-"""Where clustering gets a run's windows from, and how it thins them."""
+"""A run's frames, which are what states are made of, and how clustering thins them."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -12,21 +12,23 @@ from dfnc_nipype.errors import InputError
 _SCALE = (1e-12, 1e9)
 
 
-class WindowSource(Protocol):
-    """One run's windows; see ``RunWindows``."""
+class Frames(Protocol):
+    """One run's frames, one a volume apart. ``kept`` numbers those that are not dropped."""
 
     tr: float
-    n_windows: int
-    n_edges: int
+    n_frames: int
+    n_features: int
     kept: np.ndarray
 
-    def compute(self, windows: np.ndarray) -> np.ndarray: ...
+    def compute(self, frames: np.ndarray) -> np.ndarray:
+        """Frames × features in float32, for rising numbers taken from ``kept``."""
 
-    def blocks(self, windows: np.ndarray) -> Iterator[np.ndarray]: ...
+    def blocks(self, frames: np.ndarray) -> Iterator[np.ndarray]:
+        """The same, in pieces of bounded size."""
 
 
-class ReadyWindows:
-    """Windows that are already a windows × edges matrix. Rows of NaN are dropped windows."""
+class ReadyFrames:
+    """Frames that are already a frames × features matrix. Rows of NaN are dropped frames."""
 
     def __init__(self, matrix: ArrayLike, tr: float = 1.0) -> None:
         values = real_array(matrix, "Windows", np.float32)
@@ -43,42 +45,56 @@ class ReadyWindows:
             )
         self._matrix = np.ascontiguousarray(values)
         self.tr = tr
-        self.n_windows, self.n_edges = self._matrix.shape
+        self.n_frames, self.n_features = self._matrix.shape
         finite = np.isfinite(self._matrix.sum(axis=1))
         if not np.isnan(self._matrix[~finite]).all():
             raise InputError("A window has NaN or infinite values in some edges. A dropped window is all NaN.")
         self.kept = np.flatnonzero(finite)
 
-    def compute(self, windows: np.ndarray) -> np.ndarray:
-        return self._matrix if len(windows) == self.n_windows else self._matrix[windows]
+    def compute(self, frames: np.ndarray) -> np.ndarray:
+        return self._matrix if len(frames) == self.n_frames else self._matrix[frames]
 
-    def blocks(self, windows: np.ndarray) -> Iterator[np.ndarray]:
-        yield self.compute(windows)
+    def blocks(self, frames: np.ndarray) -> Iterator[np.ndarray]:
+        yield self.compute(frames)
 
 
-class CentredWindows:
-    """A run's windows, less their mean over the run."""
+class CentredFrames:
+    """A run's frames, less their mean over the run."""
 
-    def __init__(self, run: WindowSource) -> None:
+    def __init__(self, run: Frames) -> None:
         self._run = run
-        self.tr, self.n_windows, self.n_edges, self.kept = run.tr, run.n_windows, run.n_edges, run.kept
-        total = sum((block.sum(axis=0, dtype=np.float64) for block in run.blocks(run.kept)), np.zeros(run.n_edges))
+        self.tr, self.n_frames, self.n_features, self.kept = run.tr, run.n_frames, run.n_features, run.kept
+        total = sum((block.sum(axis=0, dtype=np.float64) for block in run.blocks(run.kept)), np.zeros(run.n_features))
         self._mean = (total / max(len(run.kept), 1)).astype(np.float32)
 
-    def compute(self, windows: np.ndarray) -> np.ndarray:
-        return self._run.compute(windows) - self._mean
+    def compute(self, frames: np.ndarray) -> np.ndarray:
+        return self._run.compute(frames) - self._mean
 
-    def blocks(self, windows: np.ndarray) -> Iterator[np.ndarray]:
-        return (block - self._mean for block in self._run.blocks(windows))
+    def blocks(self, frames: np.ndarray) -> Iterator[np.ndarray]:
+        return (block - self._mean for block in self._run.blocks(frames))
 
 
 def thinning(tr: float, step: float) -> int:
-    """Every so many windows are about ``step`` seconds apart, or less."""
+    """Every so many frames are about ``step`` seconds apart, or less."""
     return max(int(step / tr + 0.25), 1)
 
 
-def thinned(run: WindowSource, step: float) -> tuple[np.ndarray, float]:
-    """Evenly spaced kept windows, at most ``step`` seconds apart, and the seconds that each stands for."""
+def thinned(run: Frames, step: float) -> tuple[np.ndarray, float]:
+    """Evenly spaced kept frames, at most ``step`` seconds apart, and the seconds that each stands for."""
     stride = thinning(run.tr, step)
-    windows = run.kept[min(stride, len(run.kept)) // 2 :: stride]
-    return windows, run.tr * len(run.kept) / max(len(windows), 1)
+    frames = run.kept[min(stride, len(run.kept)) // 2 :: stride]
+    return frames, run.tr * len(run.kept) / max(len(frames), 1)
+
+
+def all_rows(run: Frames) -> Iterator[np.ndarray]:
+    """Every frame in turn, in pieces of bounded size, with NaN for those that are dropped."""
+    n_done, n_given = 0, 0
+    for block in run.blocks(run.kept):
+        numbers = run.kept[n_done : n_done + len(block)]
+        starts = np.flatnonzero(np.diff(numbers, prepend=-2) > 1)
+        for first, stretch in zip(numbers[starts], np.split(block, starts[1:]), strict=True):
+            yield np.broadcast_to(np.float32(np.nan), (first - n_given, run.n_features))
+            yield stretch
+            n_given = first + len(stretch)
+        n_done += len(block)
+    yield np.broadcast_to(np.float32(np.nan), (run.n_frames - n_given, run.n_features))

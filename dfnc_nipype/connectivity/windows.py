@@ -5,24 +5,67 @@ Its weighted moments are therefore a running sum of per-volume products (the box
 banded matrix (the Gaussian).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dfnc_nipype.connectivity.base import FISHER_Z, Connectivity, Features, Timing
 from dfnc_nipype.connectivity.window_kernels import advance_boxes, has_flat_region, standardise, to_fisher_z
 from dfnc_nipype.core.edges import fisher_z, near_unit, real_array, upper_triangle
 from dfnc_nipype.errors import InputError
 
 MIN_WEIGHT_KEPT = 0.8
 MIN_WIDTH = 3
-
-
 _MAX_SIGMA_VOLUMES = 2000
 _BAND_VOLUMES = 16
 _BLOCK_VALUES = 1 << 24
+_MAX_TRS_TOLD = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlidingWindows(Connectivity):
+    features = Features("edges", FISHER_Z)
+    window: float
+    taper_sigma: float
+
+    @property
+    def seconds(self) -> float:
+        return self.window
+
+    def timing(self, n_volumes: int, tr: float) -> Timing:
+        width = window_width(n_volumes, tr, self.window)
+        return Timing(n_volumes - width + 1, width)
+
+    def count(self, observed: np.ndarray, tr: float) -> int:
+        if n_windows := int(usable_windows(observed, tr, self.window, self.taper_sigma).sum()):
+            return n_windows
+        raise InputError(
+            f"no window keeps {MIN_WEIGHT_KEPT:.0%} of its weight, with {(~observed).sum()} of {len(observed)} volumes"
+            " censored. Raise --fd-thresh."
+        )
+
+    def _frames(self, signals: np.ndarray, tr: float) -> "RunWindows":
+        return RunWindows(signals, tr, self.window, self.taper_sigma)
+
+    def _describe(self, trs: Sequence[float]) -> Iterator[str]:
+        widths = [round(self.window / tr) for tr in trs]
+        boxes = [
+            f"{width} volumes, or {width * tr:.4g} s, at a TR of {tr:g} s"
+            for width, tr in zip(widths, trs, strict=True)
+        ]
+        if len(boxes) > _MAX_TRS_TOLD:
+            lengths = np.multiply(widths, trs)
+            boxes = [f"{lengths.min():.4g} to {lengths.max():.4g} s, at TRs of {min(trs):g} to {max(trs):g} s"]
+        taper = f"; convolved with a Gaussian of σ = {self.taper_sigma:g} s" if self.taper_sigma else ""
+        yield (
+            "Connectivity was the Fisher z of the weighted Pearson correlation in a sliding window (a box of"
+            f" {', and of '.join(boxes)}{taper}; a step of one volume; Allen et al. 2014). Windows that kept under"
+            f" {MIN_WEIGHT_KEPT:.0%} of their weight, or in which a region was constant, were dropped."
+        )
 
 
 def sliding_window_connectivity(
@@ -32,35 +75,48 @@ def sliding_window_connectivity(
 
     Parameters
     ----------
-    signals : array, volumes × regions
+    signals : array-like of shape (n_volumes, n_regions)
         Used as they are. A row that is NaN or masked is a censored volume, and weighs nothing.
-    tr, window, taper_sigma : float
-        Seconds. A ``taper_sigma`` of 0 gives a rectangular window.
+    tr : float
+        Seconds between volumes.
+    window : float, default=44.0
+        Length of a window's box, in seconds.
+    taper_sigma : float, default=6.0
+        Seconds of the Gaussian that the box is convolved with. 0 gives a rectangular window.
 
     Returns
     -------
-    float32 array, (volumes - round(window / tr) + 1) × edges
-        A window that keeps under 80% of its weight, or in which a region is constant, is all NaN.
+    windows : ndarray of shape (n_volumes - round(window / tr) + 1, n_edges), float32
+        Edges are in ``numpy.triu_indices(n_regions, 1)`` order. A window that keeps under 80% of
+        its weight, or in which a region is constant, is all NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfnc_nipype import sliding_window_connectivity
+    >>> signals = np.random.default_rng(0).standard_normal((100, 5))
+    >>> sliding_window_connectivity(signals, tr=2, window=44).shape
+    (79, 10)
     """
     values = real_array(signals, "Signals", np.float64)
     run = RunWindows(near_unit(values) if values.ndim == 2 else values, tr, window, taper_sigma)
-    if run.kept.size == run.n_windows:
+    if run.kept.size == run.n_frames:
         return run.compute(run.kept)
-    result = np.full((run.n_windows, run.n_edges), np.nan, np.float32)
+    result = np.full((run.n_frames, run.n_features), np.nan, np.float32)
     result[run.kept] = run.compute(run.kept)
     return result
 
 
 class RunWindows:
-    """The windows of one run, computed on demand. ``kept`` numbers those that are not dropped."""
+    """The ``Frames`` of one run, computed on demand."""
 
     def __init__(self, signals: ArrayLike, tr: float, window: float, taper_sigma: float) -> None:
         values = np.asarray(signals, dtype=np.float64)
         self._observed = _observed_volumes(values)
         self.tr = tr
         self.width = window_width(len(values), tr, window)
-        self.n_windows = len(values) - self.width + 1
-        self.n_edges = values.shape[1] * (values.shape[1] - 1) // 2
+        self.n_frames = len(values) - self.width + 1
+        self.n_features = values.shape[1] * (values.shape[1] - 1) // 2
         self._gaussian = _gaussian(taper_sigma / tr)
         self._taper = np.convolve(np.ones(self.width), self._gaussian)
 
@@ -75,15 +131,15 @@ class RunWindows:
         flat = has_flat_region(self._signals, self._present, len(self._taper))
         self.kept = np.flatnonzero(usable & ~flat)
 
-    def compute(self, windows: np.ndarray) -> np.ndarray:
+    def compute(self, frames: np.ndarray) -> np.ndarray:
         """Windows × edges, for rising window numbers taken from ``kept``."""
-        result = np.empty((len(windows), self.n_edges), np.float32)
-        if not len(windows):
+        result = np.empty((len(frames), self.n_features), np.float32)
+        if not len(frames):
             return result
-        offsets, signals = windows - windows[0], self._signals[windows[0] :]
-        weights, fragile = self._weight[windows].astype(np.float32), np.empty(len(windows), bool)
+        offsets, signals = frames - frames[0], self._signals[frames[0] :]
+        weights, fragile = self._weight[frames].astype(np.float32), np.empty(len(frames), bool)
         # Only the box sums that one band needs are held, in a ring that stays in the cache.
-        total = np.zeros(self.n_edges + 2 * signals.shape[1])
+        total = np.zeros(self.n_features + 2 * signals.shape[1])
         ring = np.zeros((len(self._gaussian) + _BAND_VOLUMES - 1, len(total)), np.float32)
         sums, done = np.empty((_BAND_VOLUMES, len(total)), np.float32), 0
         for rows, band in _bands(self._gaussian.tobytes(), offsets.tobytes()):
@@ -93,13 +149,13 @@ class RunWindows:
             to_fisher_z(sums, weights[rows], result[rows], fragile[rows])
             done = needed
         for row in np.flatnonzero(fragile):
-            result[row] = self._direct(windows[row])
+            result[row] = self._direct(frames[row])
         return result
 
-    def blocks(self, windows: np.ndarray) -> Iterator[np.ndarray]:
+    def blocks(self, frames: np.ndarray) -> Iterator[np.ndarray]:
         """The same as ``compute``, in pieces of bounded size."""
-        size = max(_BLOCK_VALUES // self.n_edges, _BAND_VOLUMES)
-        return (self.compute(windows[first : first + size]) for first in range(0, len(windows), size))
+        size = max(_BLOCK_VALUES // self.n_features, _BAND_VOLUMES)
+        return (self.compute(frames[first : first + size]) for first in range(0, len(frames), size))
 
     def _direct(self, window: int) -> np.ndarray:
         volumes = slice(window, window + len(self._taper))

@@ -60,3 +60,11 @@ def edges_to_matrix(edges: np.ndarray, diagonal: float = np.nan) -> np.ndarray:
 @lru_cache(maxsize=2)
 def _edge_indices(n_regions: int) -> tuple[np.ndarray, ...]:
     return np.triu_indices(n_regions, 1)
+
+
+def static_connectivity(signals: np.ndarray) -> np.ndarray:
+    """Fisher z of the correlations over all kept volumes, as edges."""
+    kept = signals[~np.isnan(signals[:, 0])].astype(np.float64)
+    kept -= kept.mean(axis=0)
+    kept /= np.linalg.norm(kept, axis=0)
+    return fisher_z(upper_triangle(kept.T @ kept))

@@ -1,12 +1,6 @@
-"""Counts, lists and measures in words."""
+"""Counts and lists in words."""
 
 from collections.abc import Iterable
-
-_MEASURES = {
-    "occupancy": "occupancy of state {}",
-    "dwell_time": "dwell time in state {}",
-    "transitions_per": "the transition rate",
-}
 
 
 def count(number: int, one: str, many: str | None = None) -> str:
@@ -24,8 +18,3 @@ def states(numbers: Iterable[int]) -> str:
     """Such as "states 1 and 3"; empty for none."""
     names = list(map(str, numbers))
     return f"{'state' if len(names) == 1 else 'states'} {listing(names, 12)}" if names else ""
-
-
-def measure(column: str) -> str:
-    kind, _, state = column.rpartition("_")
-    return _MEASURES[kind].format(state)

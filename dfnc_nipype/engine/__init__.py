@@ -1,1 +1,1 @@
-"""Keeping OUTPUT safe: what is stale, what is replaced when, and who may work on it."""
+"""Running the stages safely on one OUTPUT: what is stale, who may work on it, and what a job needs."""

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from dfnc_nipype.engine.model import EARLIER
 from dfnc_nipype.engine.receipts import Receipt, receipt_names
 from dfnc_nipype.io.files import copy_file, read_json, write_json
 from dfnc_nipype.io.identity import content_digest, fingerprint
+from dfnc_nipype.io.paths import EARLIER, MODEL, atlas_description
 
 STUDY_REGIONS = "regions/study"
 
@@ -43,11 +43,12 @@ def discard_unused_regions(root: str) -> None:
     """Remove the earlier regions that no run's signals and no states were made with."""
     if not (earlier := [Receipt(root, name) for name in receipt_names(root, EARLIER)]):
         return
-    records = [Receipt(root, name).stored() or {"regions": None} for name in receipt_names(root, "signals")]
+    names = [*receipt_names(root, "signals"), *receipt_names(root, "raw")]
+    records = [Receipt(root, name).stored() or {"regions": None} for name in names]
     if any("regions" not in record for record in records):  # format 1 did not say which
         return
     used = [record["regions"] for record in records]
-    if (model := Path(root, "group", "model.json")).exists():
+    if (model := Path(root, MODEL)).exists():
         used.append([read_json(model)[name] for name in ("regions_file", "regions_digest")])
     staying = [Receipt(root, name) for name in receipt_names(root, "regions")]
     staying += [receipt for receipt in earlier if receipt.stored() in used]
@@ -55,7 +56,7 @@ def discard_unused_regions(root: str) -> None:
     for receipt in earlier:
         if receipt.stored() not in used:
             receipt.discard(spare=shared)
-    for path in Path(root).glob("atlas-*_description.json"):
+    for path in Path(root).glob(atlas_description("*")):
         in_use = any(f"_{path.name.removesuffix('description.json')}" in name for name in shared)
         if not in_use and read_json(path).keys() == {"Name", "License"}:
             path.unlink()
@@ -64,7 +65,7 @@ def discard_unused_regions(root: str) -> None:
 def describe_atlas(root: str) -> None:
     """Write the description of the study's atlas. What users added to it stays, so it belongs to no receipt."""
     description = Receipt(root, STUDY_REGIONS).stored()["description"]
-    path = Path(root, f"atlas-{description['Name']}_description.json")
+    path = Path(root, atlas_description(description["Name"]))
     if (merged := description | (theirs := read_json(path) if path.exists() else {})) != theirs:
         write_json(path, merged)
 

@@ -1,11 +1,44 @@
-"""What can be refused before any long work, and before OUTPUT is touched."""
+"""Finding a command's runs, and what can be refused before any long work and before OUTPUT is touched."""
 
+from dataclasses import replace
+from functools import partial
+
+from dfnc_nipype.engine.run_inputs import recall_layout, with_known_length
+from dfnc_nipype.engine.workspace import check_output
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import Run, Study
-from dfnc_nipype.ingestion.study import nothing_usable
-from dfnc_nipype.settings import Settings
+from dfnc_nipype.ingestion.options import FindOptions
+from dfnc_nipype.ingestion.runs import Run, Study, nothing_usable
+from dfnc_nipype.ingestion.study import find_runs
+from dfnc_nipype.io.files import blame
+from dfnc_nipype.settings import Settings, chosen_connectivity
+from dfnc_nipype.signals.options import CleaningOptions
 
+# The command asks this module whether anything is to be done, so what is slow to import is imported late.
 _MAX_TRIED = 200
+
+
+def find_study(settings: Settings) -> Study:
+    """The runs under INPUT."""
+    check_settings(settings)
+    options = replace(settings.options(FindOptions), atlas=regions_source(settings))
+    return find_runs(options, partial(recall_layout, settings.output_dir, options))
+
+
+def regions_source(settings: Settings) -> str:
+    """The name of what defines the regions, which may tell their space."""
+    if settings.model and settings.uses_atlas:
+        from dfnc_nipype.results import load_results
+
+        return load_results(settings.model).model.regions_file or settings.atlas
+    return settings.template or settings.atlas
+
+
+def check_settings(settings: Settings) -> None:
+    check_output(settings)
+    if settings.model:
+        from dfnc_nipype.engine.model import check_model
+
+        check_model(settings)
 
 
 def check_study(study: Study, settings: Settings, level: str) -> None:
@@ -16,12 +49,13 @@ def check_study(study: Study, settings: Settings, level: str) -> None:
         import pandas as pd
 
         from dfnc_nipype.statistics.design import plan_test
+        from dfnc_nipype.statistics.options import ContrastOptions
         from dfnc_nipype.statistics.sites import read_sites
 
-        runs = pd.DataFrame([run.columns for run in study.runs if run.problem is None])
-        plan_test(settings, runs)
+        runs = pd.DataFrame([run.identifiers for run in study.runs if run.problem is None])
+        plan_test(settings.options(ContrastOptions), runs)
         if settings.adjust:
-            read_sites(settings, runs)
+            read_sites(settings.participants_file, runs)
 
 
 def _require_a_run(study: Study, settings: Settings, level: str) -> None:
@@ -36,14 +70,19 @@ def _require_a_run(study: Study, settings: Settings, level: str) -> None:
         try:
             return _try_run(run, study, settings, level)
         except InputError as error:
-            problems.append(str(error))
+            problems.append(error.message)
     raise nothing_usable(problems)
 
 
 def _try_run(run: Run, study: Study, settings: Settings, level: str) -> None:
-    from dfnc_nipype.connectivity.cohort import count_windows
-    from dfnc_nipype.signals.extraction import extract_ready, plan_image
+    from dfnc_nipype.signals.extraction import plan_image
+    from dfnc_nipype.signals.runs import clean_ready
 
-    cleaning = extract_ready(run, study.layout, settings).cleaning if settings.timeseries else plan_image(run, settings)
+    options = settings.options(CleaningOptions)
+    if study.layout:
+        cleaning = clean_ready(run, study.layout, options).cleaning
+    else:
+        cleaning = plan_image(with_known_length(settings.output_dir, run), options)
     if level == "group":
-        count_windows(run.source, cleaning.kept, cleaning.tr, settings)
+        with blame(run.source):
+            chosen_connectivity(settings.resolved()).count(cleaning.kept, cleaning.tr)

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from dfnc_nipype.engine.stamps import Inputs, Stamp, restamp, restamp_input, stamp
-from dfnc_nipype.errors import ExecutionError
-from dfnc_nipype.io.files import StrPath, copy_file, move_file, remove_partials, write_bytes
+from dfnc_nipype.errors import changed_meanwhile
+from dfnc_nipype.io.files import StrPath, copy_file, move_file, remove_partials, to_plain, write_bytes
 from dfnc_nipype.io.identity import signature
 
 FOLDER = ".receipts"
@@ -37,7 +37,7 @@ class Receipt:
             return result
         self._claimed, earlier = [], self._tidy()
         read = {role: stamp(path) for role, path in inputs.files.items()}  # first, lest one change meanwhile
-        result = work(self)
+        result = to_plain(work(self))
         self._remove(set(earlier) - set(self._claimed))
         written = {name: stamp(os.path.join(self.root, name)) for name in self._claimed}
         text = self._write({"key": key, "inputs": read, "facts": inputs.facts, "files": written, "result": result})
@@ -58,10 +58,15 @@ class Receipt:
             self._write(done | {"inputs": read, "files": written})
         return done["result"]
 
-    def stored(self) -> Any:
-        """The result of the work that was last finished, current or not; else None."""
+    def stored(self, files: Mapping[str, str] | None = None) -> Any:
+        """The result of the work that was last finished, current or not, if it read these ``files``; else None."""
         finished = [line for line in self._lines() if isinstance(line, dict)]
-        return finished[-1]["result"] if finished else None
+        if not finished:
+            return None
+        read = finished[-1].get("inputs", {})
+        if files is not None and (read.keys() != files.keys() or _restamped(read, files, restamp_input) is None):
+            return None
+        return finished[-1]["result"]
 
     def exists(self) -> bool:
         return os.path.exists(self._path)
@@ -153,10 +158,6 @@ class Receipt:
             with suppress(OSError):  # until a folder is not empty
                 for folder in name.parents[:-1]:
                     (self.root / folder).rmdir()
-
-
-def changed_meanwhile(path: StrPath) -> ExecutionError:
-    return ExecutionError(f"{path}: was changed by something else while this command ran. Run the command again.")
 
 
 def receipt_names(root: StrPath, kind: str) -> list[str]:

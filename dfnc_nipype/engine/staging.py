@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dfnc_nipype.engine.earlier_regions import STUDY_REGIONS, describe_atlas, make_room_for_regions
-from dfnc_nipype.engine.receipts import FOLDER, NO_INPUTS, Receipt
+from dfnc_nipype.engine.receipts import FOLDER, NO_INPUTS, Receipt, receipt_names
 from dfnc_nipype.engine.stamps import Inputs
 
 # On OUTPUT's own file system, whatever the --work-dir, so that moving a file is renaming it.
 STAGING = os.path.join(".work", "staged")
 # The group's pieces, each made from the first. The report tells of them all.
-GROUP = ("results", "checks", "statistics", "null", "logs", "report")
+GROUP = ("results", "logs", "checks", "statistics", "null", "report")
+_FOUNDATIONS = GROUP[:2]  # all that follows depends on them: the settings in the logs say which tests there are
 
 
 class Piece(NamedTuple):
@@ -66,15 +67,19 @@ def holds_results(root: str) -> bool:
     return any(os.path.exists(os.path.join(root, FOLDER, name)) for name in ("regions", "signals", "results.jsonl"))
 
 
-def publish(root: str, pieces: Sequence[Piece]) -> None:
-    """Move pieces into OUTPUT, in their order. At no moment do the group's files come from two analyses."""
+def publish(root: str, pieces: Sequence[Piece], whole: bool = False) -> None:
+    """Move pieces into OUTPUT, in their order. At no moment do the group's files come from two analyses.
+
+    If they are a ``whole`` analysis, other analyses' windows go too.
+    """
     waiting = [piece for piece in pieces if piece.root != root]
     current = {piece.name for piece in pieces if piece.root == root}
     for piece in waiting:
         piece.receipt.check()
         Receipt(root, piece.name).require_writable(piece.receipt.files())
     for piece in waiting:
-        for name in _outdated_by(piece):
+        windows = receipt_names(root, "windows") if whole and piece.name in _FOUNDATIONS else []
+        for name in (*_outdated_by(piece), *windows):
             if name not in current:
                 Receipt(root, name).discard()
         if is_regions := piece.name.startswith("regions/"):
@@ -87,10 +92,8 @@ def publish(root: str, pieces: Sequence[Piece]) -> None:
 
 def _outdated_by(piece: Piece) -> Sequence[str]:
     """The group's pieces that must go before this one comes."""
-    if piece.name == "results":
-        return GROUP[::-1]
-    if piece.name == "report":
-        return [name for name in GROUP[::-1] if name not in piece.result["pieces"]]
+    if piece.name in _FOUNDATIONS:
+        return GROUP[GROUP.index(piece.name) :][::-1]
     return ("report", piece.name) if piece.name in GROUP else ()
 
 

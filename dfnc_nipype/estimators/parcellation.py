@@ -18,16 +18,34 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from dfnc_nipype.core.edges import real_array
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.errors import InputError, reworded
 from dfnc_nipype.ingestion.runs import Run, sample_order
 from dfnc_nipype.io.files import require_file
-from dfnc_nipype.io.images import label_image, maps_image
+from dfnc_nipype.io.images import maps_image
 from dfnc_nipype.io.tables import is_missing, is_number, read_rows, to_numbers
 from dfnc_nipype.regions.atlases import load_atlas
 from dfnc_nipype.regions.learning import learn_regions
-from dfnc_nipype.regions.scaffold import draw_sample
+from dfnc_nipype.regions.options import RegionOptions
+from dfnc_nipype.regions.scaffold import build_scaffold, require_sample
 from dfnc_nipype.settings import Settings
-from dfnc_nipype.signals.extraction import clean_extraction, extract_means
+from dfnc_nipype.signals.extraction import RegionMeans
+from dfnc_nipype.signals.options import CleaningOptions
+from dfnc_nipype.signals.runs import clean_run
+
+# The command's options and remedies, where the masker has others.
+_OWN_WORDS = {
+    "--smoothing": "--smoothing-fwhm",
+    "--random-seed": "--random-state",
+    "--tr:": "t_r:",
+    "Lengthen --window or lower": "Lower",
+    " By default the high-pass is 1 / window, with the window in seconds.": "",
+    "Choose a smaller --denoise strategy": "Give fewer confounds",
+    "Repair the table, or change --denoise": "Repair the confounds",
+    ", against a --min-time of 0 s. Lower it, or raise --fd-thresh or --spike-thresh": ". Check sample_mask",
+    ", against a --min-time of 0 s. Check the TR, or lower that": "",
+    " For component maps, use --regions ica --template.": "",
+    "Change --atlas or --space": "Change --atlas",
+}
 
 
 class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -107,13 +125,15 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
             imgs, confounds, sample_mask = [imgs], [confounds], [sample_mask]
         with self._on_disk(imgs, confounds, sample_mask) as (runs, folder):
             settings = self._settings(_as_file(self.atlas, folder, "atlas"))
-            atlas = load_atlas(settings.atlas, None)
-            sample, problems = draw_sample(sample_order(runs, self.random_state), settings)
-            if problems:  # the command lists such runs and goes on; here nothing would tell of them
-                raise InputError(problems[0])
-            self._regions = learn_regions(sample, atlas, settings, effective_n_jobs(self.n_jobs))
+            options = replace(settings.options(RegionOptions), cleaning=settings.options(CleaningOptions))
+            atlas, sample = (
+                load_atlas(options.atlas, None),
+                require_sample(sample_order(runs, options.random_seed), options),
+            )
+            scaffold = build_scaffold(sample, atlas, options)
+            self._regions = learn_regions(scaffold, sample, options, effective_n_jobs(self.n_jobs))
         regions = self._regions
-        self.labels_img_ = label_image(regions.grid, regions.labels, regions.names)
+        self.labels_img_ = regions.image
         self.regions_, self.labels_, self.n_regions_ = regions.table, regions.label_table, len(regions.table)
         self.kept_share_, self.dissimilarity_ = regions.kept_share, regions.dissimilarity
         return self
@@ -123,12 +143,12 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
         check_is_fitted(self)
         if _is_one(imgs):
             return self.transform([imgs], [confounds], [sample_mask])[0]
-        settings, regions = self._settings(), self._regions
-
+        options, regions = self._settings().options(CleaningOptions), self._regions
+        means = RegionMeans(regions.grid, regions.labels, regions.names)
         as_table = getattr(self, "_sklearn_output_config", get_config())["transform_output"] == "pandas"
 
         def extract(run: Run) -> Any:
-            signals = clean_extraction(extract_means(run, regions.grid, regions.labels, settings), settings)
+            signals = clean_run(run, means.extract(run, options), options, self.min_coverage).values
             return pd.DataFrame(signals, columns=regions.names) if as_table else signals
 
         n_threads = effective_n_jobs(self.n_jobs)
@@ -172,12 +192,13 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
         if (self.high_pass or self.low_pass) and not self.t_r:
             raise InputError("Filtering needs t_r, the repetition time in seconds.")
         shared = ("n_components", "min_region_size", "cluster_selection", "connected", "min_coverage")
-        return Settings(
-            output_dir=os.devnull, atlas=atlas, smoothing=self.smoothing_fwhm, random_seed=self.random_state,
-            high_pass=self.high_pass or 0, low_pass=self.low_pass or 0, min_time=0, denoise="none",
-            tr=self.t_r, spike_thresh=0,
-            **{name: getattr(self, name) for name in shared},
-        )  # fmt: skip
+        with reworded(_OWN_WORDS):
+            return Settings(
+                output_dir=os.devnull, atlas=atlas, smoothing=self.smoothing_fwhm, random_seed=self.random_state,
+                high_pass=self.high_pass or 0, low_pass=self.low_pass or 0, min_time=0, denoise="none",
+                tr=self.t_r, spike_thresh=0,
+                **{name: getattr(self, name) for name in shared},
+            )  # fmt: skip
 
     @contextmanager
     def _on_disk(self, imgs: Iterable[Any], confounds: Any, sample_masks: Any) -> Iterator[tuple[list[Run], str]]:
@@ -185,7 +206,7 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
         if not (imgs := list(imgs)):
             raise InputError("imgs holds no run.")
         confounds, sample_masks = _per_run(confounds, imgs, "confounds"), _per_run(sample_masks, imgs, "sample_mask")
-        with TemporaryDirectory() as folder, threadpool_limits(1):
+        with TemporaryDirectory() as folder, threadpool_limits(1), reworded(_OWN_WORDS):
             mask = None if self.mask_img is None else _as_file(self.mask_img, folder, "mask")
             runs: list[Run] = []
             for img, own, kept in zip(imgs, confounds, sample_masks, strict=True):

@@ -1,7 +1,6 @@
 """Two-step clustering as a scikit-learn estimator."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,13 +12,15 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from threadpoolctl import threadpool_limits
 
-from dfnc_nipype.connectivity.frames import ReadyWindows
-from dfnc_nipype.core.kmeans import squared_distances
+from dfnc_nipype.connectivity.frames import ReadyFrames
 from dfnc_nipype.core.sampling import evenly_spaced
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.states import two_step as core
+from dfnc_nipype.states.assignment import assign_frames, most_visited_first, renumber, state_seconds
+from dfnc_nipype.states.base import CohortFrames
+from dfnc_nipype.states.centroids import Centroids
 from dfnc_nipype.states.elbow import find_elbow
-from dfnc_nipype.states.step_one import Clustering, draw_batches, plan_budget
+from dfnc_nipype.states.fitting import find_states
+from dfnc_nipype.states.two_step import TwoStep
 
 _PROBED_RUNS = 8
 _TR_RANGE = (1e-6, 1e6)
@@ -89,32 +90,29 @@ class TwoStepKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         Only ``len`` and indexing are used, a few times for each run, so the sequence may load them
         on demand. ``groups`` gives each run's person, and ``tr`` its seconds between windows.
         """
-        options = self._options()
-        cohort = _Cohort(runs, groups, tr)
-        batches = [
-            partial(cohort.of_people, batch)
-            for batch in draw_batches(len(cohort.people), self.batch_size, options.seed)
-        ]
-        if len(cohort.trs) == 1 and cohort.run(0).n_windows == 1:
+        model, cohort = self._model(), _Cohort(runs, groups, tr)
+        if len(cohort.trs) == 1 and cohort.run(0).n_frames == 1:
             raise InputError("States cannot be found in one sample: give all of a run's windows.")
-        budget = plan_budget(*cohort.size(), cohort.n_edges, len(batches), self.max_order)
+        n_people, (n_frames, duration) = len(cohort.people), cohort.size()
+        budget = model.step_one.budget(n_people, n_frames, duration, cohort.n_edges)
+        frames = CohortFrames(cohort.of_person, n_people, n_frames, self.step, budget)
         with threadpool_limits(1):
-            states = core.find_states(batches, options, budget, effective_n_jobs(self.n_jobs))
+            states, diagnostics = find_states(model, frames, effective_n_jobs(self.n_jobs))
 
         labels, seconds, self.inertia_ = [], np.zeros(len(states.centres)), 0.0
-        for run in map(cohort.run, range(len(cohort.trs))):
-            squares = squared_distances(run.compute(run.kept), states.centres)
-            labels.append(np.full(run.n_windows, -1, np.int32))
-            labels[-1][run.kept] = squares.argmin(axis=1)
-            seconds += run.tr * np.bincount(labels[-1][run.kept], minlength=len(seconds))
-            self.inertia_ += float(squares.min(axis=1).sum())
-        order = np.argsort(-seconds, kind="stable")
+        for run in cohort:
+            found = assign_frames(run, states)
+            labels.append(found.labels)
+            seconds += state_seconds(found.labels, run.tr, len(seconds))
+            self.inertia_ += found.inertia
+        order = most_visited_first(seconds)
         self.cluster_centers_, self.n_states_, self.n_features_in_ = states.centres[order], len(order), cohort.n_edges
         self._n_features_out = self.n_states_
-        self.labels_ = np.append(np.argsort(order), -1).astype(np.int32)[np.concatenate(labels)]
-        self.inertia_curve_, self.clear_elbow_ = states.inertia_curve, find_elbow(states.inertia_curve).clear
-        halves = {name: np.array(values)[order] for name, values in states.checks["split_half"].items()}
-        self.checks_ = {"order": states.checks.get("order", []), "split_half": halves}
+        self.labels_ = renumber(np.concatenate(labels), order).astype(np.int32)
+        self.inertia_curve_ = np.array(diagnostics.inertia_curve)
+        self.clear_elbow_ = find_elbow(self.inertia_curve_).clear
+        halves = {name: np.array(values)[order] for name, values in diagnostics.split_half.items()}
+        self.checks_ = {"order": diagnostics.order, "split_half": halves}
         return self
 
     def transform(self, windows: Any) -> np.ndarray:
@@ -134,12 +132,12 @@ class TwoStepKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
                 f"X has {cohort.n_edges} features, but TwoStepKMeans is expecting {self.n_features_in_} features as"
                 " input: one for each edge of the states."
             )
-        for run in map(cohort.run, range(len(cohort.trs))):
-            pieces.append(np.full((run.n_windows, self.n_states_), np.nan))
-            pieces[-1][run.kept] = np.sqrt(squared_distances(run.compute(run.kept), self.cluster_centers_))
+        for run in cohort:
+            pieces.append(np.full((run.n_frames, self.n_states_), np.nan))
+            pieces[-1][run.kept] = assign_frames(run, Centroids(self.cluster_centers_)).distances
         return np.concatenate(pieces)
 
-    def _options(self) -> Clustering:
+    def _model(self) -> TwoStep:
         lowest = {"max_states": 2, "max_order": 2, "batch_size": 1} | (
             {} if self.n_states == "auto" else {"n_states": 2}
         )
@@ -159,7 +157,15 @@ class TwoStepKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
             raise InputError(f"random_state must not be negative, as {seed} is.")
         n_states = None if self.n_states == "auto" else int(self.n_states)
         clusterer = None if self.clusterer is None else self._cluster
-        return Clustering(n_states, self.max_states, self.max_order, self.refine, int(seed), self.step, clusterer)
+        return TwoStep(
+            n_states=n_states,
+            max_states=self.max_states,
+            max_order=self.max_order,
+            batch_size=self.batch_size,
+            refine=self.refine,
+            random_seed=int(seed),
+            clusterer=clusterer,
+        )
 
     def _cluster(self, points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> np.ndarray:
         model = clone(self.clusterer).set_params(n_clusters=k)
@@ -197,16 +203,19 @@ class _Cohort:
         for index, owner in enumerate(owners.tolist()):
             by_person.setdefault(owner, []).append(index)
         self.people = list(by_person.values())
-        self.n_edges = ReadyWindows(self._runs[0]).n_edges
+        self.n_edges = ReadyFrames(self._runs[0]).n_features
 
-    def run(self, index: int) -> ReadyWindows:
-        run = ReadyWindows(self._runs[index], float(self.trs[index]))
-        if run.n_edges != self.n_edges:
-            raise InputError(f"Run {index} has {run.n_edges} edges, and the first has {self.n_edges}.")
+    def run(self, index: int) -> ReadyFrames:
+        run = ReadyFrames(self._runs[index], float(self.trs[index]))
+        if run.n_features != self.n_edges:
+            raise InputError(f"Run {index} has {run.n_features} edges, and the first has {self.n_edges}.")
         return run
 
-    def of_people(self, people: Sequence[int]) -> Iterator[tuple[int, ReadyWindows]]:
-        return ((person, self.run(index)) for person in people for index in self.people[person])
+    def __iter__(self) -> Iterator[ReadyFrames]:
+        return map(self.run, range(len(self.trs)))
+
+    def of_person(self, person: int) -> Iterator[ReadyFrames]:
+        return map(self.run, self.people[person])
 
     def size(self) -> tuple[int, float]:
         """Kept windows and their seconds, judged from a few runs, as counting would load them all."""

@@ -4,8 +4,8 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
+from dfnc_nipype.errors import flag
 from dfnc_nipype.example.study import Example
-from dfnc_nipype.settings import flag
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m dfnc_nipype.example", description="Write a simulated study.")

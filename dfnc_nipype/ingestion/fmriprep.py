@@ -9,16 +9,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dfnc_nipype.engine.model import read_model
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import RUN_ENTITIES, Run, Study, sample_order, seeded_order, split_name, stem
+from dfnc_nipype.ingestion.options import FindOptions
+from dfnc_nipype.ingestion.runs import Run, Study, sample_order, seeded_order
 from dfnc_nipype.ingestion.selection import EXCLUDED, Selection
-from dfnc_nipype.ingestion.sidecars import Dataset, Folder, set_repetition_time
-from dfnc_nipype.settings import Settings
+from dfnc_nipype.ingestion.sidecars import Dataset, Folder, with_sidecars
+from dfnc_nipype.io.names import RUN_ENTITIES, split_name, stem
 
 N_CANDIDATE_PEOPLE = 60
 _PREPROCESSED = re.compile(r"sub-.*_(desc-preproc_bold\.nii(\.gz)?|bold\.dtseries\.nii)")
@@ -41,16 +42,16 @@ class _Bold(NamedTuple):
         return self.entities.get("res") or self.entities.get("den", "")
 
 
-def find_bold_runs(settings: Settings) -> Study:
-    root = str(settings.input_dir)
+def find_bold_runs(options: FindOptions) -> Study:
+    root = str(options.input_dir)
     dataset = Dataset(root)
     people = [name[4:] for name in dataset.folder().names if re.fullmatch(r"sub-[A-Za-z0-9+]+", name)]
-    selection = Selection(settings, set(people))
+    selection = Selection(options, set(people))
 
     # The space and the sample come from the same people in every job, whomever it was asked for.
     found: dict[str, list[list[_Bold]]] = {}
     sampled: list[str] = []
-    for person in seeded_order(people, settings.random_seed):
+    for person in seeded_order(people, options.random_seed):
         if len(sampled) < N_CANDIDATE_PEOPLE or person in selection.people:
             found[person] = _person_runs(dataset, person, selection)
             if len(sampled) < N_CANDIDATE_PEOPLE and any(
@@ -61,11 +62,11 @@ def find_bold_runs(settings: Settings) -> Study:
         raise InputError(f"{root}: no runs found. {_why_nothing(Path(root), selection)}")
 
     known = [versions for person in sampled or found for versions in found[person]]
-    space, resolution = _choose_space(known, settings)
-    template = _choose_template(dataset, sampled, settings) if space[0] in _NATIVE else space[0]
+    space, resolution = _choose_space(known, options)
+    template = _choose_template(dataset, sampled, options) if space[0] in _NATIVE else space[0]
     runs = {
         person: [
-            _make_run(dataset, versions, space, resolution, template, selection, settings) for versions in found[person]
+            _make_run(dataset, versions, space, resolution, template, selection, options) for versions in found[person]
         ]
         for person in sorted(found)
     }
@@ -78,7 +79,7 @@ def find_bold_runs(settings: Settings) -> Study:
             ]
     return Study(
         [run for person in sorted(selection.people) for run in runs[person]],
-        sample_order((run for person in sampled for run in runs[person]), settings.random_seed),
+        sample_order((run for person in sampled for run in runs[person]), options.random_seed),
         template,
     )
 
@@ -125,20 +126,12 @@ def _folders(dataset: Dataset, person: str, datatype: str) -> Iterator[Folder]:
             yield dataset.folder(subject, name, datatype)
 
 
-def _reference(settings: Settings) -> str:
-    """The name of what defines the regions, which may tell their space."""
-    if not settings.uses_atlas:
-        return str(settings.template)
-    return read_model(settings.model)["regions_file"] if settings.model else settings.atlas
-
-
-def _choose_space(runs: list[list[_Bold]], settings: Settings) -> tuple[tuple[str, str], str]:
+def _choose_space(runs: list[list[_Bold]], options: FindOptions) -> tuple[tuple[str, str], str]:
     """One space, with its cohort, and the preferred resolution in it."""
-    name, *details = (settings.space or "").split(":")
+    name, *details = (options.space or "").split(":")
     wanted = ({"space": name} if name else {}) | dict(detail.partition("-")[::2] for detail in details)
-    reference = _reference(settings)
-    cifti = reference.endswith((".dlabel.nii", ".dscalar.nii"))
-    declared = split_name(reference)[0]
+    cifti = options.atlas.endswith((".dlabel.nii", ".dscalar.nii"))
+    declared = split_name(options.atlas)[0]
 
     def suits(bold: _Bold) -> bool:
         as_asked = all(bold.entities.get(key, "").lstrip("0") == value.lstrip("0") for key, value in wanted.items())
@@ -147,9 +140,9 @@ def _choose_space(runs: list[list[_Bold]], settings: Settings) -> tuple[tuple[st
     counts = Counter(space for run in runs for space in {bold.space for bold in run if suits(bold)})
     if not counts:
         present = sorted({bold.space[0] or "the scanner's space" for run in runs for bold in run})
-        needed = settings.space or ("fsLR, as the atlas needs" if cifti else "a template's or T1w space")
+        needed = options.space or ("fsLR, as the atlas needs" if cifti else "a template's or T1w space")
         raise InputError(
-            f"{settings.input_dir}: no runs found in {needed}; they are in {', '.join(present)}. Choose one with"
+            f"{options.input_dir}: no runs found in {needed}; they are in {', '.join(present)}. Choose one with"
             " --space (fsLR needs a .dlabel.nii --atlas), or run fMRIPrep with --output-spaces MNI152NLin2009cAsym."
         )
 
@@ -169,9 +162,9 @@ def _choose_space(runs: list[list[_Bold]], settings: Settings) -> tuple[tuple[st
     return space, min(resolutions, key=lambda one: (-resolutions[one], one.lstrip("0") not in ("2", "91k"), one))
 
 
-def _choose_template(dataset: Dataset, people: list[str], settings: Settings) -> str:
+def _choose_template(dataset: Dataset, people: list[str], options: FindOptions) -> str:
     """The template in which runs in people's own spaces share their regions."""
-    declared = split_name(_reference(settings))[0]
+    declared = split_name(options.atlas)[0]
     names = (name for person in people for folder in _folders(dataset, person, "anat") for name in folder.names)
     sources = {split_name(name)[0].get("from", "") for name in names if name.endswith("_xfm.h5")}
     choices = [
@@ -190,7 +183,7 @@ def _make_run(
     resolution: str,
     template: str,
     selection: Selection,
-    settings: Settings,
+    options: FindOptions,
 ) -> Run:
     bold = min(
         versions, key=lambda one: (one.space != space, "echo" in one.entities, one.resolution != resolution, one.name)
@@ -205,35 +198,37 @@ def _make_run(
                 f"{run.source}: this run does not exist in {':cohort-'.join(filter(None, space))}, the study's space."
                 " See --space."
             )
-        run.require(run.source)
-        with run.unless_unfetched():
-            set_repetition_time(run, dataset.metadata(run.source), settings.tr)
-        run.tr = run.tr or settings.tr
-        _add_companions(run, bold, settings)
+        run = run.requiring(run.source)
+        # Filters that a sidecar of images declares are not taken for granted.
+        run = with_sidecars(
+            run, lambda: {"RepetitionTime": dataset.metadata(run.source).get("RepetitionTime")}, options.tr
+        )
+        run = _with_companions(run, bold, options)
         if space[0] in _NATIVE:
-            run.from_template = _transform(dataset, run, template, space[0])
-            run.to_template = _transform(dataset, run, space[0], template)
+            ways = _transform(dataset, run, template, space[0]), _transform(dataset, run, space[0], template)
+            run = replace(run, from_template=ways[0], to_template=ways[1]).requiring(*ways)
     except InputError as error:
-        run.problem = str(error)
+        return replace(run, problem=error.message)
     return run
 
 
-def _add_companions(run: Run, bold: _Bold, settings: Settings) -> None:
+def _with_companions(run: Run, bold: _Bold, options: FindOptions) -> Run:
     def find(endings: tuple[str, ...], entities: dict[str, str]) -> str | None:
         matches = (path for ending in endings for path in reversed(bold.folder.companions(ending, entities)))
         own = (path for path in matches if run.entities.items() <= split_name(path)[0].items())
         return next((path for path in own if split_name(path)[0].get("space") == entities.get("space")), None)
 
+    mask = None
     if not bold.name.endswith(".dtseries.nii"):
-        run.mask = find(("desc-brain_mask.nii.gz", "desc-brain_mask.nii"), bold.entities)
-        if run.mask is None:
+        mask = find(("desc-brain_mask.nii.gz", "desc-brain_mask.nii"), bold.entities)
+        if mask is None:
             expected = os.path.join(bold.folder.path, stem(bold.name).replace("preproc_bold", "brain_mask.nii.gz"))
             raise InputError(f"{expected}: the run's brain mask is missing. Restore it from fMRIPrep's output.")
-    run.confounds = find(_CONFOUNDS, run.entities | {"part": "mag", "echo": bold.entities.get("echo", "1")})
-    if run.confounds is None and settings.denoise.lower() != "none":
+    confounds = find(_CONFOUNDS, run.entities | {"part": "mag", "echo": bold.entities.get("echo", "1")})
+    if confounds is None and options.denoise.lower() != "none":
         expected = os.path.join(bold.folder.path, f"{run.name}_{_CONFOUNDS[0]}")
         raise InputError(f"{expected}: the run's confounds file is missing. Restore it, or pass --denoise none.")
-    run.require(run.mask, run.confounds)
+    return replace(run, mask=mask, confounds=confounds).requiring(mask, confounds)
 
 
 def _transform(dataset: Dataset, run: Run, source: str, target: str) -> str:
@@ -252,7 +247,6 @@ def _transform(dataset: Dataset, run: Run, source: str, target: str) -> str:
             f" anat/sub-{run.participant}{ending} is missing or not unique. Restore it, or use runs in a template's"
             " space."
         )
-    run.require(found[0])
     return found[0]
 
 

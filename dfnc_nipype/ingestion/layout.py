@@ -1,34 +1,42 @@
 """The layout of a study's ready signals: which axis is time, and which regions they have."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
 
-from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.orientation import time_axis
-from dfnc_nipype.ingestion.runs import Run
-from dfnc_nipype.io.files import read_json
+from dfnc_nipype.ingestion.runs import Layout, Run
 from dfnc_nipype.io.label_tables import read_nodes
-from dfnc_nipype.io.matrices import Matrix, read_matrix
-from dfnc_nipype.settings import MAX_REGIONS, Settings
-from dfnc_nipype.signals.confounds import read_motion
+from dfnc_nipype.io.matrices import MAX_REGIONS, Matrix, read_matrix
+from dfnc_nipype.io.motion import read_motion
 
 N_EXAMINED = 12
 
 
-def settle_layout(candidates: list[Run], settings: Settings) -> dict[str, Any]:
-    """Which axis is time, and the regions that most files have."""
+def settle_layout(
+    candidates: Sequence[Run],
+    given_axis: str,
+    mat_variable: str | None,
+    nodes: str | None = None,
+    least_seconds: float = 0.0,
+    presume_rows: bool = False,
+) -> Layout:
+    """Which axis is time, and the regions that most files have.
+
+    ``least_seconds`` is how long a run must be. With ``presume_rows``, a tall matrix needs no evidence for it.
+    """
     examined: list[tuple[Run, Matrix]] = []
     for run in candidates:
         if len(examined) < N_EXAMINED:
             with suppress(InputError):  # reported when the run itself is read
-                examined.append((run, read_matrix(run.source, settings.mat_variable)))
+                examined.append((run, read_matrix(run.source, mat_variable)))
     if not examined:
-        return {"time_axis": 0, "names": [], "named": False}
-    axis = _settle_axis(examined, settings)
+        return Layout(0, (), False, mat_variable=mat_variable)
+    if given_axis == "auto":
+        axis = _settle_axis(examined, nodes, least_seconds, presume_rows)
+    else:
+        axis = int(given_axis == "columns")
     layouts = Counter(
         (matrix.values.shape[1 - axis], frozenset(matrix.names[1 - axis] or ())) for _, matrix in examined
     )
@@ -46,37 +54,25 @@ def settle_layout(candidates: list[Run], settings: Settings) -> dict[str, Any]:
             if set(own := matrix.names[1 - axis] or ()) == common
         ]
         names = list(Counter(orders).most_common(1)[0][0])
-    return {"time_axis": axis, "names": names, "named": bool(common)}
+    return Layout(axis, tuple(names), bool(common), given_axis != "auto", mat_variable)
 
 
-def recall_layout(unfetched: Iterable[Run], settings: Settings) -> dict[str, Any] | None:
-    """The layout under which a run was read before its content was dropped, unless another is asked for."""
-    for run in unfetched:
-        record = Receipt(settings.output_dir, f"signals/{run.name}").stored() or {}
-        if (layout := record.get("layout")) and settings.time_axis in (
-            "auto",
-            ("rows", "columns")[layout["time_axis"]],
-        ):
-            with suppress(InputError):
-                sidecar = read_json(Path(settings.output_dir, record["path"]).with_suffix(".json"))
-                return layout | {"names": sidecar["Columns"]}
-    return None
-
-
-def _settle_axis(examined: list[tuple[Run, Matrix]], settings: Settings) -> int:
-    if settings.time_axis != "auto":
-        return int(settings.time_axis == "columns")
+def _settle_axis(
+    examined: list[tuple[Run, Matrix]], nodes: str | None, least_seconds: float, presume_rows: bool
+) -> int:
     if declared := Counter(matrix.time_axis for _, matrix in examined if matrix.time_axis is not None):
         return declared.most_common(1)[0][0]
     run, matrix = examined[0]
     shape, hints = matrix.values.shape, []
-    if settings.nodes and shape.count(n_nodes := len(read_nodes(settings.nodes))) == 1:
+    if nodes and shape.count(n_nodes := len(read_nodes(nodes))) == 1:
         hints.append(1 - shape.index(n_nodes))
     with suppress(InputError):
         if run.motion and shape.count(n_volumes := len(read_motion(run.motion))) == 1:
             hints.append(shape.index(n_volumes))
-    shortest = int(max(settings.window, settings.min_time) / (run.tr or 1))
+    shortest = int(least_seconds / (run.tr or 1))
     axis = time_axis([matrix.values for _, matrix in examined], hints, shortest)
+    if axis is None and presume_rows and shape[0] > shape[1]:
+        return 0
     if axis is None:
         raise InputError(
             f"{run.source}: the evidence does not settle the orientation of this {shape[0]} × {shape[1]} matrix. Pass "

@@ -3,38 +3,38 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from glob import escape, glob, iglob
 from typing import Any
 
-from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.layout import N_EXAMINED, recall_layout, settle_layout
-from dfnc_nipype.ingestion.runs import (
-    RUN_ENTITIES,
-    Run,
-    Study,
-    named_entities,
-    sample_order,
-    split_name,
-    stem,
-    study_order,
-    within,
-)
+from dfnc_nipype.errors import InputError, NotFetchedError
+from dfnc_nipype.ingestion.layout import N_EXAMINED, settle_layout
+from dfnc_nipype.ingestion.options import FindOptions
+from dfnc_nipype.ingestion.runs import Layout, Run, Study, sample_order, study_order
 from dfnc_nipype.ingestion.selection import EXCLUDED, Selection
-from dfnc_nipype.ingestion.sidecars import Dataset, set_repetition_time
+from dfnc_nipype.ingestion.sidecars import Dataset, with_sidecars
 from dfnc_nipype.io.matrices import read_matrix
-from dfnc_nipype.settings import Settings
+from dfnc_nipype.io.names import RUN_ENTITIES, named_entities, run_name, split_name, stem, within
 
 _GIFT = re.compile(r"_sub(\d+)_timecourses_ica_s(\d+)_")
+_UNKNOWN_GAPS = "No _outliers.tsv lies beside the signals. If XCP-D deleted volumes, the gaps are unknown."
 
 
-def find_ready_runs(settings: Settings) -> Study:
-    root = str(settings.input_dir)
-    motion = _matching(root, settings.motion, "--motion") if settings.motion else []
-    others = {*motion, settings.nodes, settings.participants, settings.exclude, os.path.join(root, "participants.tsv")}
+# The layout under which some runs were read before their content was dropped, if that is known.
+Recall = Callable[[Iterable[Run]], Layout | None]
+
+
+def find_ready_runs(options: FindOptions, recall: Recall) -> Study:
+    root = str(options.input_dir)
+    motion = _matching(root, options.motion, "--motion") if options.motion else []
+    others = {*motion, options.nodes, options.participants, options.exclude, os.path.join(root, "participants.tsv")}
     runs = _identify(
-        [path for path in _matching(root, str(settings.timeseries), "--timeseries") if path not in others], root
+        [path for path in _matching(root, str(options.timeseries), "--timeseries") if path not in others], root
     )
-    selection = Selection(settings, {run.participant for run in runs})
+    selection = Selection(options, {run.participant for run in runs})
     if selection.query:
         runs = [
             run
@@ -43,26 +43,28 @@ def find_ready_runs(settings: Settings) -> Study:
         ]
     selected = [run for run in runs if run.participant in selection.people]
     if not selected:
-        raise InputError(
-            f"{root}: no runs found among {settings.timeseries} that match the selection. Check the flags."
-        )
+        raise InputError(f"{root}: no runs found among {options.timeseries} that match the selection. Check the flags.")
     selection.check_tasks(runs)
-    for run in runs:
-        run.problem = EXCLUDED if selection.excludes(run.entities) else None
+    excluded = {run.source for run in runs if selection.excludes(run.entities)}
+    dataset, motion_files = Dataset(root), _pair_motion(runs, motion, root)
+
+    def complete(run: Run) -> Run:
+        if run.source in excluded:
+            return replace(run, problem=EXCLUDED)
+        try:
+            return _complete(run, dataset, motion_files, options)
+        except InputError as error:
+            return replace(run, problem=error.message)
 
     # The layout comes from the same runs in every job, whomever it was asked for.
-    candidates = sample_order(runs, settings.random_seed)[: 4 * N_EXAMINED]
-    dataset, motion_files = Dataset(root), _pair_motion(runs, motion, root)
-    for run in {run.source: run for run in candidates + selected if run.problem is None}.values():
-        try:
-            _complete(run, dataset, motion_files, settings)
-        except InputError as error:
-            run.problem = str(error)
+    sample = sample_order((run for run in runs if run.source not in excluded), options.random_seed)
+    candidates, selected = list(map(complete, sample[: 4 * N_EXAMINED])), list(map(complete, selected))
     readable = [run for run in candidates if not (run.problem or run.unfetched)]
-    unfetched = (run for run in candidates + selected if run.unfetched)
-    layout = recall_layout(unfetched, settings) or settle_layout(readable, settings)
-    if readable and not layout["names"]:
-        _point_to_deeper_files(root, str(settings.timeseries), readable[0])
+    layout = recall(run for run in candidates + selected if run.unfetched) or settle_layout(
+        readable, options.time_axis, options.mat_variable, options.nodes, max(options.window, options.min_time)
+    )
+    if readable and not layout.names:
+        _point_to_deeper_files(root, str(options.timeseries), readable[0])
     return Study(selected, [], layout=layout)
 
 
@@ -99,11 +101,11 @@ def _identify(paths: list[str], root: str) -> list[Run]:
     one_name = len(paths) > 1 and len({os.path.basename(path) for path in paths}) == 1
     groups: dict[str, list[Run]] = {}
     for path in paths:
-        run = Run(path, _entities(path, root))
-        if "sub" not in run.entities:
+        entities = _entities(path, root)
+        if "sub" not in entities:
             own_name = within(root, os.path.dirname(path)) if one_name else stem(path)
-            run.entities["sub"] = re.sub("[^A-Za-z0-9]", "", own_name) or "unnamed"
-        groups.setdefault(run.name, []).append(run)
+            entities |= {"sub": re.sub("[^A-Za-z0-9]", "", own_name) or "unnamed"}
+        groups.setdefault(run_name(entities), []).append(Run(path, entities))
     for group in groups.values():
         if len(group) == 1:
             continue
@@ -118,13 +120,12 @@ def _identify(paths: list[str], root: str) -> list[Run]:
                 f"{group[0].source} and {group[1].source} both seem to be {group[0].name}. Narrow --timeseries to one "
                 "atlas, space and format, or put sub-… and run-… in their paths."
             )
-        for number, run in enumerate(group, 1):
-            run.entities["run"] = str(number)
+        group[:] = [Run(run.source, run.entities | {"run": str(number)}) for number, run in enumerate(group, 1)]
     runs = [run for group in groups.values() for run in group]
 
     # XCP-D also writes the runs of a task joined end to end, under a name without run and direction.
     joined = {
-        Run("", {key: value for key, value in run.entities.items() if key not in dropped}).name
+        run_name({key: value for key, value in run.entities.items() if key not in dropped})
         for run in runs
         for dropped in ({"run"}, {"dir"}, {"run", "dir"})
         if dropped <= run.entities.keys()
@@ -144,7 +145,7 @@ def _pair_motion(runs: list[Run], files: list[str], root: str) -> dict[str, list
 
     def keys(path: str) -> list[str]:
         if "sub" in (entities := _entities(path, root)):
-            return [Run(path, entities).name, f"sub-{entities['sub']} alone"]
+            return [run_name(entities), f"sub-{entities['sub']} alone"]
         words = [
             word for word in re.split(r"[\W_]+", stem(path).lower()) if word not in ("fd", "motion", "ts", "timeseries")
         ]
@@ -168,21 +169,23 @@ def _names_another_run(path: str, run: Run, root: str) -> bool:
     return any(own.get(key, value) != value for key, value in _entities(path, root).items())
 
 
-def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], settings: Settings) -> None:
+def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], options: FindOptions) -> Run:
     if _from_xcpd(run):
-        run.outliers, run.motion = (_xcpd_companion(run, dataset, ending) for ending in ("outliers.tsv", "motion.tsv"))
-    with run.unless_unfetched():
-        _read_sidecars(run, dataset, settings.tr)
-    run.tr = run.tr or settings.tr
-    if settings.motion:
+        outliers, motion = (_xcpd_companion(run, dataset, ending) for ending in ("outliers.tsv", "motion.tsv"))
+        run = replace(run, outliers=outliers, motion=motion)
+        with suppress(NotFetchedError):
+            if not (outliers or motion or "Cleaning" in dataset.metadata(run.source)):
+                run = replace(run, warnings=(_UNKNOWN_GAPS,))
+    run = with_sidecars(run, partial(signal_metadata, run, dataset, options.tr), options.tr)
+    if options.motion:
         found = [path for path in motion_files[run.name] if not _names_another_run(path, run, dataset.root)]
         if len(found) != 1:
             raise InputError(
                 f"{run.source}: {len(found)} files of --motion belong to it, not one. Give each the sub-… and run-… of"
                 " its run."
             )
-        run.motion = found[0]
-    run.require(run.source, run.motion, run.outliers)
+        run = replace(run, motion=found[0])
+    return run.requiring(run.source, run.motion, run.outliers)
 
 
 def _xcpd_companion(run: Run, dataset: Dataset, ending: str) -> str | None:
@@ -191,14 +194,11 @@ def _xcpd_companion(run: Run, dataset: Dataset, ending: str) -> str | None:
     return next((path for path in found if run.entities.items() <= split_name(path)[0].items()), None)
 
 
-def _read_sidecars(run: Run, dataset: Dataset, given_tr: float | None) -> None:
+def signal_metadata(run: Run, dataset: Dataset, given_tr: float | None) -> dict[str, Any]:
+    """What the sidecars of ready signals say, or else the file itself."""
     metadata = dataset.metadata(run.source)
     if _from_xcpd(run):
         folder = dataset.folder(os.path.dirname(run.source))
-        if not (run.outliers or run.motion or "Cleaning" in metadata):
-            run.warnings.append(
-                "No _outliers.tsv lies beside the signals. If XCP-D deleted volumes, the gaps are unknown."
-            )
         denoised = [
             name
             for name in sorted(folder.names)
@@ -206,17 +206,5 @@ def _read_sidecars(run: Run, dataset: Dataset, given_tr: float | None) -> None:
         ]
         metadata = (dataset.metadata(os.path.join(folder.path, denoised[0])) if denoised else {}) | metadata
     if given_tr is None and "RepetitionTime" not in metadata and run.source.endswith(".ptseries.nii"):
-        metadata["RepetitionTime"] = read_matrix(run.source).tr
-    set_repetition_time(run, metadata, given_tr)
-    run.band = _applied_band(metadata.get("SoftwareFilters"))
-
-
-def _applied_band(filters: Any) -> list[float]:
-    """The high-pass and low-pass that a sidecar of XCP-D's, or of ours, declares."""
-    cutoffs = {
-        (key if name.startswith("Band") else name).lower()[:3]: float(value)
-        for name, details in (filters.items() if isinstance(filters, dict) else ())
-        for key, value in (details.items() if isinstance(details, dict) else ())
-        if "cutoff" in key and isinstance(value, int | float)
-    }
-    return [cutoffs.get("hig", 0.0), cutoffs.get("low", 0.0)]
+        return metadata | {"RepetitionTime": read_matrix(run.source).tr}
+    return metadata

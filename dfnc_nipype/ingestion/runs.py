@@ -1,28 +1,17 @@
 """What is known of a run before it is read, and of the study that it belongs to."""
 
 import hashlib
-import os
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from dfnc_nipype.engine.stamps import Inputs
-from dfnc_nipype.errors import NotFetchedError
-from dfnc_nipype.io.files import StrPath, require_file
-
-# The entities that tell one run from another, in BIDS order, with their names in tables and filters.
-RUN_ENTITIES = {
-    "sub": "subject", "ses": "session", "task": "task", "acq": "acquisition", "ce": "ceagent",
-    "rec": "reconstruction", "dir": "direction", "run": "run",
-}  # fmt: skip
-_ENTITY = re.compile(rf"(?:^|[/_])({'|'.join(RUN_ENTITIES)})-([A-Za-z0-9]+)")
-_EXTENSIONS = re.compile(r"\.((?:[dp]tseries|dlabel|dscalar)\.)?[A-Za-z0-9]+(\.gz)?$")
+from dfnc_nipype.errors import InputError, NotFetchedError
+from dfnc_nipype.io.files import require_file
+from dfnc_nipype.io.names import RUN_ENTITIES, run_name
+from dfnc_nipype.io.paths import run_folder
 
 
-@dataclass
+@dataclass(frozen=True)
 class Run:
     """One run's files. ``problem`` says why it cannot be used, if that is already known."""
 
@@ -35,14 +24,15 @@ class Run:
     motion: str | None = None
     outliers: str | None = None  # XCP-D's table of the volumes that it censored
     dummy_scans: int | None = None
-    band: list[float] = field(default_factory=lambda: [0.0, 0.0])  # high- and low-pass already applied
+    band: tuple[float, float] = (0.0, 0.0)  # high- and low-pass already applied
     from_template: str | None = None  # fMRIPrep's transforms, for a run in T1w space
     to_template: str | None = None
     regressors: Any = None  # from Python only: volumes × confounds, and the volumes to keep
     sample_mask: Any = None
+    n_volumes: int | None = None  # if the image was read before, and need not be opened
     problem: str | None = None
     unfetched: str | None = None  # says which file's content is absent; signals in OUTPUT can stand in
-    warnings: list[str] = field(default_factory=list)
+    warnings: tuple[str, ...] = ()
 
     @property
     def participant(self) -> str:
@@ -50,89 +40,65 @@ class Run:
 
     @property
     def name(self) -> str:
-        return "_".join([f"{key}-{self.entities[key]}" for key in RUN_ENTITIES if key in self.entities])
+        return run_name(self.entities)
 
     @property
     def prefix(self) -> str:
         """The start of its outputs' paths within OUTPUT."""
-        folders = [f"{key}-{self.entities[key]}" for key in ("sub", "ses") if key in self.entities]
-        return "/".join([*folders, "func", self.name + (f"_space-{self.space}" if self.space else "")])
+        space = f"_space-{self.space}" if self.space else ""
+        return f"{run_folder(self.entities)}/{self.name}{space}"
 
     @property
-    def columns(self) -> dict[str, str]:
-        """The columns that identify it in tables."""
+    def identifiers(self) -> dict[str, str]:
+        """The cells that name it in tables."""
         others = {
             name: self.entities[key] for key, name in RUN_ENTITIES.items() if key in self.entities and key != "sub"
         }
         return {"participant_id": f"sub-{self.participant}", **others}
 
-    def has_signals_in(self, output: str) -> bool:
-        prefix = Path(output, self.prefix)
-        return any(prefix.parent.glob(f"{prefix.name}_*_timeseries.json"))
-
-    def inputs(self, denoise: str) -> Inputs:
-        """All about the run that its results depend on, wherever its files lie."""
-        roles = ("source", "mask", "confounds", "motion", "outliers", "from_template", "to_template")
-        files = {role: path for role in roles if (path := getattr(self, role))}
-        if self.confounds and "acompcor" in denoise.lower():
-            files["sidecar"] = self.confounds.removesuffix(".tsv") + ".json"
-        facts = {"prefix": self.prefix, "tr": self.tr, "dummy_scans": str(self.dummy_scans)}
-        return Inputs(files, facts | {"band": self.band if self.tr else None})
-
-    def require(self, *paths: str | None) -> None:
-        """Insist that the files are there, if only by name."""
+    def requiring(self, *paths: str | None) -> "Run":
+        """Insist that the files are there, if only by name, and note the first whose content is not."""
+        run = self
         for path in filter(None, paths):
-            with self.unless_unfetched():
+            try:
                 require_file(path)
-
-    @contextmanager
-    def unless_unfetched(self) -> Iterator[None]:
-        try:
-            yield
-        except NotFetchedError as error:
-            self.unfetched = self.unfetched or str(error)
+            except NotFetchedError as error:
+                run = replace(run, unfetched=run.unfetched or error.message)
+        return run
 
 
-@dataclass
+@dataclass(frozen=True)
+class Layout:
+    """How a study's files of ready signals are read."""
+
+    time_axis: int  # unless a file itself says otherwise, and the user did not
+    names: tuple[str, ...]
+    named: bool  # whether the names come from the files
+    axis_is_given: bool = False
+    mat_variable: str | None = None
+
+
+@dataclass(frozen=True)
 class Study:
     """The runs to analyse, and ``candidates``: runs from all of the study, in the order of the seeded sample."""
 
     runs: list[Run]
     candidates: list[Run]
     space: str = ""  # of the regions
-    layout: dict[str, Any] = field(default_factory=dict)  # of ready signals: time axis and regions
-
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {
-            "runs": [vars(run) for run in self.runs],
-            "candidates": [vars(run) for run in self.candidates],
-        }
-
-    @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "Study":
-        runs, candidates = ([Run(**run) for run in content[part]] for part in ("runs", "candidates"))
-        return cls(runs, candidates, content["space"], content["layout"])
+    layout: Layout | None = None  # of ready signals
 
 
-def stem(path: StrPath) -> str:
-    """A file's name without its extensions."""
-    return _EXTENSIONS.sub("", os.path.basename(path), count=1)
-
-
-def within(root: str, path: str) -> str:
-    """``os.path.relpath`` for normalised paths, which is quick for those under the root."""
-    return path[len(root) + 1 :] if path.startswith(root + os.sep) else os.path.relpath(path, root)
-
-
-def split_name(name: str) -> tuple[dict[str, str], str]:
-    """A BIDS name's entities as they are written, and its suffix."""
-    parts = stem(name).split("_")
-    return dict(part.split("-", 1) for part in parts if "-" in part), parts[-1]
-
-
-def named_entities(path: str) -> dict[str, str]:
-    """The entities that tell runs apart, wherever they stand in a path."""
-    return dict(_ENTITY.findall(path))
+def nothing_usable(reasons: Sequence[str]) -> InputError:
+    """The error for a study of which every run was left out."""
+    by_cause: dict[str, list[str]] = {}
+    for reason in reasons:
+        by_cause.setdefault(reason.split(": ", 1)[-1], []).append(reason)
+    told, sentences = list(by_cause.values())[:2], ["No run can be used."]
+    for first, *others in told:
+        sentences.append(f"{first} (Likewise {len(others):,} more.)" if others else first)
+    if untold := len(reasons) - sum(map(len, told)):
+        sentences.append(f"And {untold:,} more.")
+    return InputError(" ".join(sentences))
 
 
 def study_order(runs: Iterable[Run]) -> list[Run]:

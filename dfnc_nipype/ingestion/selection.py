@@ -4,11 +4,12 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import RUN_ENTITIES, Run, named_entities
+from dfnc_nipype.errors import InputError, suggest
+from dfnc_nipype.ingestion.options import FindOptions
+from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.files import read_json, read_text
+from dfnc_nipype.io.names import RUN_ENTITIES, named_entities
 from dfnc_nipype.io.tables import column_key, is_missing, read_columns
-from dfnc_nipype.settings import Settings, suggest
 
 EXCLUDED = "listed in the --exclude file"
 ID_COLUMNS = ("participant_id", "participant", "subject_id", "subject", "subj", "sub", "id")
@@ -30,21 +31,21 @@ _FILTER_ENTITIES = {
 class Selection:
     """The selection flags, the filter file and the --exclude file, for a study of ``people``."""
 
-    def __init__(self, settings: Settings, people: Collection[str]) -> None:
-        for label in settings.participant_label:
+    def __init__(self, options: FindOptions, people: Collection[str]) -> None:
+        for label in options.participant_label:
             if label not in people:
                 raise InputError(
-                    f"{settings.input_dir}: has no participant sub-{label}.{suggest(label, people)} Check"
+                    f"{options.input_dir}: has no participant sub-{label}.{suggest(label, people)} Check"
                     " --participant-label."
                 )
-        flags = {"session": settings.session_label, "task": settings.task_id, "run": settings.run_id}
-        self.query = _read_filter(settings.bids_filter_file) | {
+        flags = {"session": options.session_label, "task": options.task_id, "run": options.run_id}
+        self.query = _read_filter(options.bids_filter_file) | {
             name: list(values) for name, values in flags.items() if values
         }
-        self.people = set(settings.participant_label or people)
-        self._root = settings.input_dir
+        self.people = set(options.participant_label or people)
+        self._root = options.input_dir
         self._excluded: dict[str, list[dict[str, str]]] = {}
-        for entry in _read_exclusions(settings.exclude, people) if settings.exclude else []:
+        for entry in _read_exclusions(options.exclude, people) if options.exclude else []:
             self._excluded.setdefault(entry["sub"], []).append(entry)
 
     def wants(self, entities: Mapping[str, Any]) -> bool:

@@ -1,14 +1,16 @@
 """Files that belong to a run by their names: sidecars, with BIDS inheritance, and other companions."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import Run, split_name, stem, within
+from dfnc_nipype.errors import InputError, NotFetchedError
+from dfnc_nipype.ingestion.options import MAX_TR
+from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.files import read_json
-from dfnc_nipype.settings import MAX_TR
+from dfnc_nipype.io.names import split_name, stem, within
 
 
 class Folder:
@@ -63,8 +65,20 @@ class Dataset:
             yield path.removesuffix(name) + own
 
 
-def set_repetition_time(run: Run, metadata: Mapping[str, Any], given: float | None) -> None:
-    """Take the sidecar's TR, else the one given. An image's header is too often wrong to be trusted."""
+def with_sidecars(run: Run, read: Callable[[], Mapping[str, Any]], given_tr: float | None) -> Run:
+    """The run with what its sidecars say: its TR, and the filters that it has been through."""
+    try:
+        metadata = read()
+    except NotFetchedError as error:
+        return replace(run, tr=given_tr, unfetched=run.unfetched or error.message)
+    tr, warnings = _repetition_time(run, metadata, given_tr), run.warnings
+    if given_tr and abs(tr - given_tr) > 1e-3:
+        warnings += (f"The sidecar's TR ({tr:g} s) was used, not --tr {given_tr:g}.",)
+    return replace(run, tr=tr, warnings=warnings, band=_applied_band(metadata.get("SoftwareFilters")))
+
+
+def _repetition_time(run: Run, metadata: Mapping[str, Any], given: float | None) -> float:
+    """The sidecar's TR, else the one given. An image's header is too often wrong to be trusted."""
     tr = metadata.get("RepetitionTime")
     if tr is None and given is None:
         raise InputError(f"{run.source}: no TR. Add RepetitionTime, in seconds, to its JSON sidecar, or pass --tr.")
@@ -73,6 +87,19 @@ def set_repetition_time(run: Run, metadata: Mapping[str, Any], given: float | No
             f"{run.source}: its sidecar's RepetitionTime is {tr!r}, not a number of seconds up to {MAX_TR:g}. "
             "If that is in milliseconds, correct the sidecar to seconds."
         )
-    if tr and given and abs(tr - given) > 1e-3:
-        run.warnings.append(f"The sidecar's TR ({tr:g} s) was used, not --tr {given:g}.")
-    run.tr = float(tr or given or 0)
+    return float(tr or given or 0)
+
+
+def _applied_band(filters: Any) -> tuple[float, float]:
+    """The high-pass and low-pass that a sidecar of XCP-D's, or of ours, declares."""
+    high_pass = low_pass = 0.0
+    for name, details in filters.items() if isinstance(filters, dict) else ():
+        for key, value in details.items() if isinstance(details, dict) else ():
+            if "cutoff" not in key or not isinstance(value, int | float):
+                continue
+            kind = key.lower() if name.startswith("Band") else name.lower()
+            if kind.startswith("high"):
+                high_pass = float(value)
+            elif kind.startswith("low"):
+                low_pass = float(value)
+    return high_pass, low_pass

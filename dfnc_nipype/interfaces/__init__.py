@@ -1,22 +1,21 @@
-"""Nipype interfaces: files in, a call into the core, files out.
+"""Nipype interfaces for each step. They work alone on a user's files, and are the nodes of the graph.
 
-Nodes hand each other small JSON files. Those of a fan-out are *jobs*: each holds the runs of one
-batch, and the memory that it needs.
+In the order of the analysis: `FindRuns`, `SplitAtlas`, `ExtractSignals`, `WindowedConnectivity`,
+`ClusterBatches`, `FitStates` and `AssignWindows`.
 """
 
-from dfnc_nipype.interfaces.assignment import AssignWindows, WriteResults
-from dfnc_nipype.interfaces.cohort import AssembleCohort
-from dfnc_nipype.interfaces.ingestion import CollectRuns, FindRuns
-from dfnc_nipype.interfaces.output import OpenOutput, Publish
-from dfnc_nipype.interfaces.regions import LearnPersonRegions, LearnRegions, PlanPeople, PlanRegions, SketchVoxels
-from dfnc_nipype.interfaces.report import WriteReport
-from dfnc_nipype.interfaces.signals import ExtractSignals, PlanSignals
-from dfnc_nipype.interfaces.states import FitStates, PassOverWindows, SettleStates, SummariseBatches
-from dfnc_nipype.interfaces.statistics import CompareWithSurrogates, FitSurrogates, TestContrast
+from dfnc_nipype.interfaces.connectivity import WindowedConnectivity
+from dfnc_nipype.interfaces.ingestion import FindRuns
+from dfnc_nipype.interfaces.regions import SplitAtlas
+from dfnc_nipype.interfaces.signals import ExtractSignals
+from dfnc_nipype.interfaces.states import AssignWindows, ClusterBatches, FitStates
 
 __all__ = [
-    "AssembleCohort", "AssignWindows", "CollectRuns", "CompareWithSurrogates", "ExtractSignals", "FindRuns",
-    "FitStates", "FitSurrogates", "LearnPersonRegions", "LearnRegions", "PassOverWindows", "PlanPeople",
-    "PlanRegions", "PlanSignals", "SettleStates", "SketchVoxels", "SummariseBatches", "TestContrast",
-    "OpenOutput", "Publish", "WriteReport", "WriteResults",
-]  # fmt: skip
+    "AssignWindows",
+    "ClusterBatches",
+    "ExtractSignals",
+    "FindRuns",
+    "FitStates",
+    "SplitAtlas",
+    "WindowedConnectivity",
+]

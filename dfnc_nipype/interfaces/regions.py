@@ -1,221 +1,281 @@
 """Learning the regions: for the study, or for each person."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-from nipype.interfaces.base import File, TraitedSpec
+from nipype.interfaces.base import File, TraitedSpec, traits
 
+from dfnc_nipype.engine.batches import split_work
 from dfnc_nipype.engine.earlier_regions import STUDY_REGIONS
-from dfnc_nipype.engine.receipts import Receipt, changed_meanwhile, discard_others
-from dfnc_nipype.engine.staging import Piece
+from dfnc_nipype.engine.jobs import PersonRegions, RegionsJob, Sketches, StoredScaffold, StudyJob
+from dfnc_nipype.engine.memory import sketch_memory, splitting_memory
+from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.engine.region_store import RegionsRecord, adopt_regions, regions_key, require_renewable, settle_sample
 from dfnc_nipype.engine.stamps import Inputs
-from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import Run, Study, sample_order
-from dfnc_nipype.ingestion.study import nothing_usable
-from dfnc_nipype.interfaces.base import (
-    GatherInputSpec,
-    PlanOutputSpec,
-    Stage,
-    StudyInputSpec,
-    memory_for,
-    split_work,
-    warp_bytes,
-)
-from dfnc_nipype.io.files import write_array
-from dfnc_nipype.io.identity import fingerprint, signature
+from dfnc_nipype.engine.workspace import Workspace
+from dfnc_nipype.errors import InputError, changed_meanwhile
+from dfnc_nipype.ingestion.runs import Run, Study, nothing_usable, sample_order
+from dfnc_nipype.interfaces.base import Reusable, Step
+from dfnc_nipype.interfaces.specs import BoldSpec, JobSpec, ThreadsSpec, settings_spec
+from dfnc_nipype.io.files import Place, read_typed, under, write_array
+from dfnc_nipype.io.identity import file_size, fingerprint, signature
 from dfnc_nipype.io.images import label_image, read_maps, write_image
-from dfnc_nipype.regions import parcellation as stored
 from dfnc_nipype.regions.atlases import Atlas, load_atlas
-from dfnc_nipype.regions.learning import learn_regions, make_regions
-from dfnc_nipype.regions.scaffold import Scaffold, build_scaffold
-from dfnc_nipype.regions.sketches import SKETCH_LENGTH, sketch_run
-from dfnc_nipype.settings import Settings
+from dfnc_nipype.regions.learning import learn_regions
+from dfnc_nipype.regions.options import RegionOptions
+from dfnc_nipype.regions.parcellation import beside, write_regions
+from dfnc_nipype.regions.scaffold import Scaffold, build_scaffold, require_sample
+from dfnc_nipype.regions.sketches import sketch_run
+from dfnc_nipype.results import load_results
+from dfnc_nipype.settings import option_names
+
+_BYTES_PER_SECOND = 2e8
+_RegionSettings: Any = settings_spec(*option_names(RegionOptions), "space")
+
+
+class _SplitAtlasInputSpec(_RegionSettings, BoldSpec, JobSpec, ThreadsSpec):
+    regions = traits.Enum("hdbscan", "atlas", usedefault=True, desc="split the atlas's labels, or keep them whole")
+    sketch_files = traits.List(File(exists=True), desc="with job_file: the sample, as the graph's jobs have read it")
 
 
 class _RegionsOutputSpec(TraitedSpec):
-    regions_file = File(exists=True, desc="the label image, with its tables beside it")
+    regions_file = File(exists=True, desc="the label image, with regions from 1")
 
 
-class PlanRegions(Stage):
-    """Draw the sample of runs, and bring the atlas onto their grid."""
-
-    input_spec = StudyInputSpec
-    output_spec = PlanOutputSpec
-    activity = "Placing the atlas"
-
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        study = Study.from_json(self._job())
-        sample = stored.settle_sample(study, settings, STUDY_REGIONS)
-        key, inputs = stored.regions_key(sample, study.space, settings)
-        plan: dict[str, Any] = self._turn() | {"space": study.space, "key": key, "inputs": vars(inputs)}
-        plan |= {"sample": [run.name for run in sample], "state": _state(key, inputs)}
-        jobs: list[dict[str, Any]] = [self._turn() | {"runs": []}]
-        found = self._output().find(STUDY_REGIONS, key, inputs)
-        if not found and (locks := self._locks()):  # of jobs that start at once, the first learns them
-            locks.acquire("regions")
-            found = self._output().find(STUDY_REGIONS, key, inputs)
-        if not (settings.model or found):
-            atlas = load_atlas(settings.atlas, study.space, settings.atlas_labels)
-            scaffold = build_scaffold(sample, atlas, settings)
-            plan |= {"atlas": _describe(atlas, sample), "scaffold": self._store(scaffold, plan["state"])}
-            if settings.regions == "hdbscan":
-                n_voxels, length = len(scaffold.voxels), SKETCH_LENGTH // len(sample)
-                memory = memory_for(
-                    max(12 * n_voxels * length + 2e8, warp_bytes(sample)),
-                    "Learning regions",
-                    "Use --regions atlas.",
-                    settings,
-                )
-                # All sketches in float16, and for each thread one of the largest labels, three times in float32.
-                sizes = np.unique_counts(scaffold.labels[scaffold.labels > 0]).counts
-                at_once = np.sort(sizes)[-settings.job_threads :].sum()
-                n_bytes = (2 * n_voxels + 12 * at_once) * SKETCH_LENGTH + 1e8 * settings.job_threads
-                plan["mem_gb"] = memory_for(
-                    n_bytes, "Learning regions", "Lower --nprocs, or use --regions atlas.", settings
-                )
-                batches = split_work(
-                    [vars(run) for run in sample], [os.path.getsize(run.source) / 2e8 for run in sample]
-                )
-                jobs = [plan | {"runs": runs, "length": length, "mem_gb": memory} for runs in batches]
-        return {"job_files": self._save_jobs("sketch", jobs), "job_file": self._save("plan", plan)}
-
-    def _store(self, scaffold: Scaffold, key: str) -> dict[str, Any]:
-        def write(receipt: Receipt) -> dict[str, Any]:
-            image = label_image(scaffold.grid, np.zeros(scaffold.grid.size), [])
-            extension = ".nii.gz" if scaffold.grid.is_volume else ".dlabel.nii"
-            return {
-                "grid": write_image(receipt.claim(f"scaffold/{key}{extension}"), image),
-                "labels": write_array(receipt.claim(f"scaffold/{key}.npy"), scaffold.labels),
-                "table": scaffold.table,
-            }
-
-        return self._cache(f"scaffold/{key}").obtain(fingerprint(key, self._cache("").root), write)
+class _SplitAtlasOutputSpec(_RegionsOutputSpec):
+    table_file = File(exists=True, desc="a row a region: index, name, parent label, size and centre")
+    labels_file = File(exists=True, desc="a row an atlas label: what became of it, and why")
 
 
-class SketchVoxels(Stage):
-    """Stream some of the sampled runs into sketches of their voxels' cleaned signals."""
+class SplitAtlas(Reusable):
+    """Split each label of an atlas into regions, by PCA and HDBSCAN of its voxels' signals.
 
-    activity = "Reading the sample"
+    The regions are learnt from a seeded sample of up to 20 of the runs. For this the runs are censored as
+    the traits say, band-passed, and cleared of motion, white matter and CSF if ``confounds_files`` has those.
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        job, sketches, problems = self._job(), {}, []
-        for run in (Run(**run) for run in job["runs"]):
-            try:
-                sketches[run.name] = self._sketch(run, job, settings)
-            except InputError as error:
-                problems.append(str(error))
-        return self._result({"sketches": sketches, "problems": problems})
+    Examples
+    --------
+    >>> from glob import glob
+    >>> from dfnc_nipype.interfaces import SplitAtlas
+    >>> bold_files = sorted(glob("fmriprep/sub-*/func/*_bold.nii.gz"))
+    >>> split = SplitAtlas(bold_files=bold_files, repetition_times=2, atlas="atlas.nii.gz").run().outputs
+    >>> import pandas as pd
+    >>> pd.read_table(split.labels_file)["n_regions"].tolist()
+    [2, 2, 2, 2, 1, 1]
+    """
 
-    def _sketch(self, run: Run, job: dict[str, Any], settings: Settings) -> str:
-        def write(receipt: Receipt) -> bool:
-            scaffold = _load_scaffold(job["scaffold"])
-            write_array(receipt.claim(name), sketch_run(run, scaffold.grid, scaffold.voxels, job["length"], settings))
-            return True
-
-        name, receipt = f"sketches/{job['state']}/{run.name}.npy", self._cache(f"sketches/{job['state']}-{run.name}")
-        receipt.obtain(job["state"], write)
-        return os.path.join(receipt.root, name)
-
-
-class LearnRegions(Stage):
-    """Split the labels, or keep them whole, or adopt a model's regions; and write them."""
-
-    input_spec = GatherInputSpec
-    output_spec = _RegionsOutputSpec
+    input_spec = _SplitAtlasInputSpec
+    output_spec = _SplitAtlasOutputSpec
     activity = "Learning regions"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        plan, inputs = self._job(), Inputs(**self._job()["inputs"])
-
-        def write(receipt: Receipt) -> dict[str, Any]:
-            if _state(plan["key"], inputs) != plan["state"] or not (settings.model or "scaffold" in plan):
-                raise changed_meanwhile(settings.input_dir or "A run")
-            image, description = self._write(receipt, plan, settings)
-            for kind in ("sketches", "scaffold"):
-                discard_others(self._cache("").root, kind, [])
-            return {"image": image, "sample": plan["sample"], "description": description}
-
-        piece = self._output().obtain(STUDY_REGIONS, plan["key"], write, inputs)
-        if locks := self._locks():
-            locks.release("regions")
-        return {"regions_file": os.path.join(piece.root, piece.result["image"])}
-
-    def _write(self, receipt: Receipt, plan: dict[str, Any], settings: Settings) -> tuple[str, dict[str, str]]:
-        if settings.model:
-            return stored.adopt_regions(receipt, settings.model, plan["space"])
-        results = self._gathered()
-        paths = {name: path for result in results for name, path in result["sketches"].items()}
-        if settings.regions == "hdbscan" and not paths:
-            raise nothing_usable([problem for result in results for problem in result["problems"]])
-        sketches = [np.load(path, mmap_mode="r") for path in paths.values()]
-        regions = make_regions(_load_scaffold(plan["scaffold"]), sketches, settings, self.inputs.num_threads)
-        atlas = plan["atlas"] | ({"sample": sorted(paths)} if paths else {})
-        image = stored.write_regions(receipt, regions, atlas, plan["space"])
-        return image, {"Name": atlas["name"], "License": atlas["licence"]}
-
-
-class PlanPeople(Stage):
-    """Batch the people, for regions of their own."""
-
-    input_spec = StudyInputSpec
-    output_spec = PlanOutputSpec
-    activity = "Batching people"
-
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        study = Study.from_json(self._job())
-        people = [[vars(run) for run in runs] for _, runs in groupby(study.runs, key=lambda run: run.participant)]
-        batches = split_work(people, [1] * len(people))
+    def _work(self) -> dict[str, Any]:
+        options = self._options(RegionOptions)
+        image = self._from_job(options) if self.inputs.job_file else self._from_files(options)
         return {
-            "job_files": self._save_jobs(
-                "people", [self._turn() | {"runs": sum(batch, []), "space": study.space} for batch in batches]
-            )
+            "regions_file": image,
+            "table_file": beside(image, "dseg.tsv"),
+            "labels_file": beside(image, "labels.tsv"),
         }
 
+    def _from_files(self, options: RegionOptions) -> str:
+        study, root = self._given_runs()[1], self._own_workspace("regions").root
+        sample = require_sample(study.candidates, options)
+        scaffold = build_scaffold(sample, load_atlas(options.atlas, study.space, options.atlas_labels), options)
+        record = _learn(under(root), scaffold, sample, study.space, options, self.inputs.num_threads)
+        return os.path.join(root, record.image)
 
-class LearnPersonRegions(Stage):
+    def _from_job(self, options: RegionOptions) -> str:
+        job = self._job(RegionsJob)
+        key, inputs = regions_key(job.sample, job.space, options)
+
+        def write(receipt: Receipt) -> RegionsRecord:
+            if not job.scaffold or _state(key, inputs) != job.state:
+                raise changed_meanwhile(job.sample[0].source)
+            scaffold, sketches = _load_scaffold(job.scaffold), self._sketches() if options.splits else None
+            record = _learn(receipt.claim, scaffold, job.sample, job.space, options, self.inputs.num_threads, sketches)
+            for kind in ("sketches", "scaffold"):
+                job.workspace.keep_only(kind, [])
+            return record
+
+        piece = job.workspace.output.obtain(STUDY_REGIONS, key, write, inputs)
+        job.workspace.release("regions")
+        return os.path.join(piece.root, piece.result["image"])
+
+    def _sketches(self) -> dict[str, np.ndarray]:
+        made = [read_typed(path, Sketches) for path in self.inputs.sketch_files]
+        if not any(one.files for one in made):
+            raise nothing_usable([problem for one in made for problem in one.problems])
+        return {name: np.load(path, mmap_mode="r") for one in made for name, path in one.files.items()}
+
+
+class _PlanOutputSpec(TraitedSpec):
+    job_files = traits.List(File(exists=True), desc="one for each batch")
+    job_file = File(exists=True, desc="for the node that gathers their results")
+
+
+class PlaceAtlas(Step):
+    """Draw the sample of runs, and bring the atlas onto their grid."""
+
+    output_spec = _PlanOutputSpec
+    activity = "Placing the atlas"
+
+    def _work(self) -> dict[str, Any]:
+        opened, options = self._job(StudyJob), self.settings.options(RegionOptions)
+        workspace, space = opened.workspace, opened.study.space
+        sample = settle_sample(opened.study, options, Receipt(workspace.root, STUDY_REGIONS))
+        key, inputs = regions_key(sample, space, options)
+        job = RegionsJob(workspace=workspace, space=space, sample=sample, state=_state(key, inputs))
+        jobs = [job]
+        if not _find_or_lock(workspace, key, inputs):
+            scaffold = build_scaffold(sample, load_atlas(options.atlas, space, options.atlas_labels), options)
+            job = replace(job, scaffold=_store_scaffold(scaffold, job.state, workspace))
+            if options.splits:
+                batches = split_work(sample, [file_size(run.source) / _BYTES_PER_SECOND for run in sample])
+                mem_gb = sketch_memory(scaffold, sample, self.settings)
+                jobs = [replace(job, runs=runs, mem_gb=mem_gb) for runs in batches]
+                job = replace(job, mem_gb=splitting_memory(scaffold, self.settings))
+        return {"job_files": self._save_all("sketch", jobs), "job_file": self._save("plan", job)}
+
+
+class _SketchOutputSpec(TraitedSpec):
+    sketch_file = File(exists=True)
+
+
+class SketchVoxels(Step):
+    """Stream some of the sampled runs into sketches of their voxels' cleaned signals."""
+
+    output_spec = _SketchOutputSpec
+    activity = "Reading the sample"
+
+    def _work(self) -> dict[str, Any]:
+        job, files, problems = self._job(RegionsJob), {}, []
+
+        def write(run: Run, stored: StoredScaffold, receipt: Receipt) -> str:
+            sketch = sketch_run(run, _load_scaffold(stored), len(job.sample), self.settings.options(RegionOptions))
+            write_array(receipt.claim(name := f"sketches/{job.state}/{run.name}.npy"), sketch)
+            return name
+
+        if not job.scaffold:  # the regions are there already
+            return {"sketch_file": self._save("sketches", Sketches({}, []))}
+        for run in job.runs:
+            receipt = job.workspace.cache(f"sketches/{job.state}-{run.name}")
+            try:
+                files[run.name] = os.path.join(
+                    receipt.root, receipt.obtain(job.state, partial(write, run, job.scaffold))
+                )
+            except InputError as error:
+                problems.append(error.message)
+        return {"sketch_file": self._save("sketches", Sketches(files, problems))}
+
+
+class AdoptRegions(Step):
+    """Take the regions of the model."""
+
+    output_spec = _RegionsOutputSpec
+    activity = "Taking the model's regions"
+
+    def _work(self) -> dict[str, Any]:
+        job, model = self._job(StudyJob), load_results(str(self.settings.model))
+        key = fingerprint(job.study.space, model.model.regions_file, model.model.regions_digest)
+        if not _find_or_lock(job.workspace, key, Inputs()):
+            require_renewable(job.study, job.workspace.root)
+        piece = job.workspace.output.obtain(STUDY_REGIONS, key, partial(adopt_regions, model, job.study.space))
+        job.workspace.release("regions")
+        return {"regions_file": os.path.join(piece.root, piece.result["image"])}
+
+
+class BatchPeople(Step):
+    """Batch the people, for regions of their own."""
+
+    output_spec = _PlanOutputSpec
+    activity = "Batching people"
+
+    def _work(self) -> dict[str, Any]:
+        job = self._job(StudyJob)
+        people = [list(runs) for _, runs in groupby(job.study.runs, key=lambda run: run.participant)]
+        studies = (Study(sum(batch, []), [], job.study.space) for batch in split_work(people, [1] * len(people)))
+        return {"job_files": self._save_all("people", [replace(job, study=study) for study in studies])}
+
+
+class _PersonOutputSpec(TraitedSpec):
+    person_file = File(exists=True, desc="each person's label image, or why there is none")
+
+
+class SplitAtlasPerPerson(Step):
     """Learn each person's regions from their own runs, as the regions paper does."""
 
+    output_spec = _PersonOutputSpec
     activity = "Learning regions"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        job, found = self._job(), []
-        atlas = load_atlas(settings.atlas, job["space"], settings.atlas_labels)
-        for person, runs in groupby((Run(**run) for run in job["runs"]), key=lambda run: run.participant):
+    def _work(self) -> dict[str, Any]:
+        job, options, found = self._job(StudyJob), self.settings.options(RegionOptions), []
+        atlas = load_atlas(options.atlas, job.study.space, options.atlas_labels)
+        for person, runs in groupby(job.study.runs, key=lambda run: run.participant):
             own = list(runs)
+            study = Study(own, sample_order(own, options.random_seed), job.study.space)
             try:
-                piece = self._learn(Study(own, sample_order(own, settings.random_seed), job["space"]), atlas, settings)
-                found.append({"name": f"sub-{person}", "image": os.path.join(piece.root, piece.result["image"])})
+                found.append(PersonRegions(person, self._obtain(person, study, atlas, options, job.workspace)))
             except InputError as error:
-                found.append({"name": f"sub-{person}", "problem": str(error)})
-        return self._result(found)
+                found.append(PersonRegions(person, problem=error.message))
+        return {"person_file": self._save("people", found)}
 
-    def _learn(self, study: Study, atlas: Atlas, settings: Settings) -> Piece:
-        def write(receipt: Receipt) -> dict[str, Any]:
-            regions = learn_regions(sample, atlas, settings)
-            image = stored.write_regions(receipt, regions, _describe(atlas, sample), study.space, person)
-            return {"image": image, "sample": [run.name for run in sample]}
+    def _obtain(self, person: str, study: Study, atlas: Atlas, options: RegionOptions, workspace: Workspace) -> str:
+        def write(receipt: Receipt) -> RegionsRecord:
+            scaffold = build_scaffold(sample, atlas, options)
+            return _learn(receipt.claim, scaffold, sample, study.space, options, person=person)
 
-        person = study.runs[0].participant
-        sample = stored.settle_sample(study, settings, f"regions/sub-{person}")
-        key, inputs = stored.regions_key(sample, study.space, settings)
-        return self._output().obtain(f"regions/sub-{person}", key, write, inputs)
+        name = f"regions/sub-{person}"
+        sample = settle_sample(study, options, Receipt(workspace.root, name))
+        key, inputs = regions_key(sample, study.space, options)
+        piece = workspace.output.obtain(name, key, write, inputs)
+        return os.path.join(piece.root, piece.result["image"])
+
+
+def _learn(
+    place: Place,
+    scaffold: Scaffold,
+    sample: list[Run],
+    space: str,
+    options: RegionOptions,
+    n_threads: int = 1,
+    sketches: Mapping[str, np.ndarray] | None = None,
+    person: str | None = None,
+) -> RegionsRecord:
+    regions, atlas = learn_regions(scaffold, sample, options, n_threads, sketches), scaffold.atlas
+    image = write_regions(place, regions, atlas.name, space, person)
+    return RegionsRecord(image, [run.name for run in sample], {"Name": atlas.name, "License": atlas.licence})
+
+
+def _find_or_lock(workspace: Workspace, key: str, inputs: Inputs) -> bool:
+    """Whether the study's regions are there. Of jobs that start at once, the first makes them."""
+    if workspace.output.find(STUDY_REGIONS, key, inputs):
+        return True
+    workspace.acquire("regions")
+    return workspace.output.find(STUDY_REGIONS, key, inputs) is not None
 
 
 def _state(key: str, inputs: Inputs) -> str:
-    """The key of intermediate results, which any touch of an input makes stale."""
     return fingerprint(key, inputs.facts, [signature(path) for path in inputs.files.values()])
 
 
-def _describe(atlas: Atlas, sample: list[Run]) -> dict[str, Any]:
-    return {
-        "name": atlas.name,
-        "licence": atlas.licence,
-        "warnings": atlas.warnings,
-        "sample": sorted(run.name for run in sample),
-    }
+def _store_scaffold(scaffold: Scaffold, key: str, workspace: Workspace) -> StoredScaffold:
+    name = f"scaffold/{key}"
+    grid_file = f"{name}.nii.gz" if scaffold.grid.is_volume else f"{name}.dlabel.nii"
+
+    def write(receipt: Receipt) -> bool:
+        write_image(receipt.claim(grid_file), label_image(scaffold.grid, np.zeros(scaffold.grid.size), []))
+        write_array(receipt.claim(f"{name}.npy"), scaffold.labels)
+        return True
+
+    workspace.cache(name).obtain(key, write)
+    files = os.path.join(workspace.work, grid_file), os.path.join(workspace.work, f"{name}.npy")
+    return StoredScaffold(*files, scaffold.table, scaffold.atlas)
 
 
-def _load_scaffold(files: dict[str, Any]) -> Scaffold:
-    return Scaffold(read_maps(files["grid"])[0], np.load(files["labels"]), files["table"])
+def _load_scaffold(stored: StoredScaffold) -> Scaffold:
+    return Scaffold(read_maps(stored.grid_file)[0], np.load(stored.labels_file), stored.table, stored.atlas)

@@ -1,44 +1,48 @@
-"""The report, its figures, and the logs that say what was run."""
+"""The report and its figures."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
-from nipype.interfaces.base import File, TraitedSpec
+from nipype.interfaces.base import File, InputMultiObject, TraitedSpec
 
+from dfnc_nipype.engine.jobs import GroupJob
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.staging import Piece
-from dfnc_nipype.interfaces.base import GatherInputSpec, Stage
-from dfnc_nipype.io.derivatives import write_logs
+from dfnc_nipype.interfaces.base import Step, StepJobInputSpec
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.files import read_typed
 from dfnc_nipype.io.identity import fingerprint
-from dfnc_nipype.settings import Settings
+
+
+class _ReportInputSpec(StepJobInputSpec):
+    piece_files = InputMultiObject(File(exists=True), mandatory=True, desc="the checks and the tests")
 
 
 class _ReportOutputSpec(TraitedSpec):
     report_file = File(exists=True)
-    pieces_file = File(exists=True, desc="lists the group's results, for ``Publish``")
+    results_file = File(exists=True, desc="says where all of the group's results are")
 
 
-class WriteReport(Stage):
+class WriteReport(Step):
     """Draw the figures and write the page, from the group's files."""
 
-    input_spec = GatherInputSpec
+    input_spec = _ReportInputSpec
     output_spec = _ReportOutputSpec
     activity = "Writing the report"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        job, output = self._job(), self._output()
-        pieces = [Piece(*piece) for piece in (*job["pieces"], *self._gathered())]
-        key = fingerprint(job["key"], settings.analysis())
-        pieces.append(output.obtain("logs", key, lambda receipt: write_logs(receipt, settings)))
+    def _work(self) -> dict[str, Any]:
+        job, tests = self._job(GroupJob), [read_typed(path, Piece) for path in self.inputs.piece_files]
 
-        def write(receipt: Receipt) -> dict[str, Any]:
-            from dfnc_nipype.report.page import write_report  # Matplotlib is slow to import
+        def write(receipt: Receipt) -> bool:
+            from dfnc_nipype.report.page import render_report  # Matplotlib is slow to import
 
-            write_report(receipt, settings, pieces, job["regions_file"], job["prefixes"])
-            return {"pieces": [piece.name for piece in pieces]}
+            render_report(job.results(tests), receipt.claim)
+            return True
 
-        report = output.obtain("report", key, write)
+        key = fingerprint(job.key, self.settings.analysis(), [piece.result for piece in tests])
+        report = job.workspace.output.obtain("report", key, write)
         return {
-            "report_file": os.path.join(report.root, "report.html"),
-            "pieces_file": self._save("pieces", [*pieces, report]),
+            "report_file": os.path.join(report.root, paths.REPORT),
+            "results_file": self._save("results", replace(job, pieces=[*job.pieces, *tests, report])),
         }

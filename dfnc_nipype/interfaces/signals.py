@@ -1,107 +1,149 @@
-"""Each run's cleaned region signals."""
+"""Each run's raw and cleaned region signals."""
 
-from contextlib import suppress
+import os
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from nipype.interfaces.base import File, traits
+from nipype.interfaces.base import File, TraitedSpec, traits
 
-from dfnc_nipype.errors import InputError, StaleSignalsError
-from dfnc_nipype.ingestion.runs import Run, Study
-from dfnc_nipype.interfaces.base import PlanOutputSpec, Stage, StudyInputSpec, memory_for, split_work, warp_bytes
-from dfnc_nipype.io.derivatives import describe_dataset
-from dfnc_nipype.io.identity import signature
-from dfnc_nipype.io.images import Series
-from dfnc_nipype.io.matrices import MAX_BYTES, MAX_VALUES
+from dfnc_nipype.engine.batches import split_work
+from dfnc_nipype.engine.jobs import PersonRegions, SignalsJob, StudyJob
+from dfnc_nipype.engine.memory import extraction_memory
+from dfnc_nipype.engine.signal_store import ImageSource, SignalStore, left_out
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.runs import Layout
+from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
+from dfnc_nipype.interfaces.specs import BoldSpec, JobSpec, settings_spec
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.files import read_typed
+from dfnc_nipype.io.identity import file_size
 from dfnc_nipype.regions.nodes import match_nodes
-from dfnc_nipype.regions.templates import load_template
-from dfnc_nipype.settings import Settings
-from dfnc_nipype.signals.records import SignalWriter
+from dfnc_nipype.regions.options import ComponentOptions
+from dfnc_nipype.settings import option_names
+from dfnc_nipype.signals.options import CleaningOptions
+from dfnc_nipype.signals.records import Outcome
+
+_SECONDS_PER_RUN = 0.002
+_READY_RATE, _MEANS_RATE, _ICA_RATE = 1e8, 2e8, 1e7  # bytes a second
+_SignalSettings: Any = settings_spec(
+    *option_names(CleaningOptions), *option_names(ComponentOptions), "min_coverage", "space"
+)
 
 
-class _PlanSignalsInputSpec(StudyInputSpec):
-    regions_file = File(exists=True, desc="the study's regions")
-    result_files = traits.List(File(exists=True), usedefault=True, desc="each person's regions")
+class _ExtractSignalsInputSpec(_SignalSettings, BoldSpec, JobSpec):
+    regions_file = File(exists=True, desc="a label image, such as SplitAtlas makes; or give template for ICA")
+    high_pass = traits.Float(1 / 44, usedefault=True, desc="Hz; 0 turns it off. Make it 1 / window or more")
 
 
-class PlanSignals(Stage):
-    """Batch the runs."""
-
-    input_spec = _PlanSignalsInputSpec
-    output_spec = PlanOutputSpec
-    activity = "Batching runs"
-
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        study = Study.from_json(self._job())
-        if settings.nodes and study.layout.get("names"):
-            match_nodes(settings.nodes, study.layout["names"], study.layout["named"])
-        own = {person["name"].removeprefix("sub-"): person for result in self._gathered() for person in result}
-        for run in study.runs:
-            run.problem = run.problem or own.get(run.participant, {}).get("problem")
-        shared = {"space": study.space, "layout": study.layout, "regions_file": self.inputs.regions_file or None}
-        shared |= self._turn()
-        if not shared["turn"]:  # a graph of single stages has no node that publishes
-            describe_dataset(settings.output_dir)
-        rate = 1e8 if settings.timeseries else 2e8 if settings.uses_atlas else 1e7  # bytes a second
-        seconds = [0.002 + (signature(run.source) or [0])[0] / rate for run in study.runs]
-        memory = self._memory(study, settings)
-        jobs = [
-            shared
-            | {
-                "runs": [vars(run) for run in runs],
-                "own_regions": {run.participant: own.get(run.participant, {}).get("image") for run in runs},
-                "mem_gb": memory,
-            }
-            for runs in split_work(study.runs, seconds)
-        ]
-        return {
-            "job_files": self._save_jobs("signals", jobs),
-            "job_file": self._save("plan", shared | {"mem_gb": 0.5 + 2e-5 * len(seconds)}),
-        }
-
-    def _memory(self, study: Study, settings: Settings) -> float:
-        if settings.timeseries:
-            # Text takes this many times its size as cells, and float16 as the filter's copies in float64.
-            largest = min(max((signature(run.source) or [0])[0] for run in study.runs), MAX_BYTES)
-            return memory_for(min(40 * largest, 100 * MAX_VALUES), "Cleaning", "Allow more.", settings)
-        if settings.uses_atlas:
-            return memory_for(warp_bytes(study.runs) + 1e8, "Extraction", "Allow more.", settings)
-        template = load_template(str(settings.template), study.space, settings.atlas_labels)[1]
-        n_bytes = 0.0
-        for run in sorted(study.runs, key=lambda run: signature(run.source) or [0])[-3:]:
-            with suppress(InputError):
-                series = Series(run.source)
-                own = 4 * series.mask(run.mask).sum() * (
-                    series.n_volumes + 3 * len(template)
-                ) + 12 * series.grid.size * len(template)
-                n_bytes = max(n_bytes, own + 32 * series.n_volumes**2)
-        return memory_for(
-            n_bytes + warp_bytes(study.runs) + template.nbytes, "ICA", "Use runs of a coarser resolution.", settings
-        )
+class _ExtractSignalsOutputSpec(TraitedSpec):
+    timeseries_files = traits.List(File(), desc="cleaned: a TSV for each run, with n/a where censored or missing")
+    raw_files = traits.List(File(), desc="the same before cleaning, as .npy")
+    outcomes_file = File(exists=True, desc="what became of each run, for the graph")
 
 
-class ExtractSignals(Stage):
-    """Extract, clean and write a batch of runs. A run that cannot be used is reported, not raised."""
+class ExtractSignals(Reusable):
+    """Take each region's signal from BOLD runs, then censor, filter and regress out confounds.
 
+    A signal is the mean of a region of ``regions_file`` within the run's mask, or the time course of a
+    component of ``template``. Censored volumes keep their rows. Given a user's files, a run that cannot be
+    used is an error; in the graph it is left out, with the reason.
+
+    Examples
+    --------
+    >>> from dfnc_nipype.interfaces import ExtractSignals, FindRuns
+    >>> runs = FindRuns(input_dir="fmriprep").run().outputs
+    >>> extract = ExtractSignals(
+    ...     bold_files=runs.bold_files,
+    ...     confounds_files=runs.confounds_files,
+    ...     repetition_times=runs.repetition_times,
+    ...     regions_file="atlas.nii.gz",
+    ...     denoise="6p+wmcsf",
+    ... )
+    >>> import pandas as pd
+    >>> pd.read_table(extract.run().outputs.timeseries_files[0]).shape
+    (160, 6)
+    """
+
+    input_spec = _ExtractSignalsInputSpec
+    output_spec = _ExtractSignalsOutputSpec
     activity = "Extracting signals"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        job, records = self._job(), []
-        writer = lru_cache(maxsize=1)(
-            lambda regions: SignalWriter(self._output(), settings, job["space"], job["layout"], regions)
-        )
-        for run in (Run(**run) for run in job["runs"]):
-            record: dict[str, Any] = {
-                "name": run.name,
-                "prefix": run.prefix,
-                "columns": run.columns,
-                "source": run.source,
-            }
-            try:
-                if run.problem:
-                    raise InputError(run.problem)
-                record |= writer(job["regions_file"] or job["own_regions"][run.participant]).obtain(run)
-            except InputError as error:
-                record |= {"problem": str(error), "stale": isinstance(error, StaleSignalsError)}
-            records.append(record)
-        return self._result(records)
+    def _work(self) -> dict[str, Any]:
+        if self.inputs.job_file:
+            return {"outcomes_file": self._save("outcomes", self._extract(self._job(SignalsJob)))}
+        if bool(self.inputs.regions_file) == bool(self.inputs.template):
+            raise InputError("Give regions_file for region means, or template for ICA.")
+        runs, study = self._given_runs()
+        workspace = self._own_workspace("signals")
+        outcomes = self._extract(SignalsJob(workspace=workspace, space=study.space, layout=None, runs=runs))
+        if problems := [outcome.problem for outcome in outcomes if outcome.problem]:
+            raise InputError(problems[0])
+        files = [os.path.join(outcome.root, outcome.signals.file.path) for outcome in outcomes if outcome.signals]
+        raw_files = [path.removesuffix(f"{paths.SIGNALS}.tsv") + f"{paths.RAW_SIGNALS}.npy" for path in files]
+        return {"timeseries_files": files, "raw_files": raw_files, "outcomes_file": self._save("outcomes", outcomes)}
+
+    def _extract(self, job: SignalsJob) -> list[Outcome]:
+        options, min_coverage = self._options(CleaningOptions), self._values()["min_coverage"]
+
+        @lru_cache(maxsize=1)
+        def store(regions_file: str | None) -> SignalStore:
+            source: ImageSource | Layout
+            if job.layout:
+                source = job.layout
+            elif regions_file:
+                source = ImageSource.of_regions(os.path.abspath(regions_file))
+            else:
+                source = ImageSource.of_template(self._options(ComponentOptions), job.space, options.spike_thresh)
+            return SignalStore(job.workspace.output, source, options, min_coverage)
+
+        shared = self.inputs.regions_file or None
+        return [
+            left_out(run, InputError(run.problem))
+            if run.problem
+            else store(job.own_regions.get(run.participant, shared)).obtain(run)
+            for run in job.runs
+        ]
+
+
+class _BatchRunsInputSpec(StepJobInputSpec):
+    person_files = traits.List(File(exists=True), usedefault=True, desc="each person's regions")
+
+
+class _BatchRunsOutputSpec(TraitedSpec):
+    job_files = traits.List(File(exists=True), desc="one for each batch")
+
+
+class BatchRuns(Step):
+    """Cut the runs into jobs."""
+
+    input_spec = _BatchRunsInputSpec
+    output_spec = _BatchRunsOutputSpec
+    activity = "Batching runs"
+
+    def _work(self) -> dict[str, Any]:
+        job, settings = self._job(StudyJob), self.settings
+        study, layout = job.study, job.study.layout
+        if settings.nodes and layout and layout.names:
+            match_nodes(settings.nodes, layout.names, layout.named)
+        people = [one for path in self.inputs.person_files or [] for one in read_typed(path, list[PersonRegions])]
+        images = {person.participant: person.image for person in people if person.image}
+        problems = {person.participant: person.problem for person in people if person.problem}
+        runs = [
+            replace(run, problem=run.problem or problems[run.participant]) if run.participant in problems else run
+            for run in study.runs
+        ]
+        rate = _READY_RATE if layout else _MEANS_RATE if settings.uses_atlas else _ICA_RATE
+        mem_gb = extraction_memory(study, settings)
+        jobs = [
+            SignalsJob(
+                workspace=job.workspace,
+                mem_gb=mem_gb,
+                space=study.space,
+                layout=layout,
+                runs=batch,
+                own_regions={run.participant: images[run.participant] for run in batch if run.participant in images},
+            )
+            for batch in split_work(runs, [_SECONDS_PER_RUN + file_size(run.source) / rate for run in runs])
+        ]
+        return {"job_files": self._save_all("signals", jobs)}

@@ -1,140 +1,301 @@
-"""Finding the states: step 1, steps 2 and 3 with the refinement's search, and its last pass."""
+"""Finding the states: step 1, steps 2 and 3 with the refinement, and step 4."""
 
 import os
-from collections.abc import Iterator
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from nipype.interfaces.base import File
+from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
 
-from dfnc_nipype.connectivity.cohort import load_windows
-from dfnc_nipype.core.kmeans import cluster_means
-from dfnc_nipype.engine.model import read_centroids
-from dfnc_nipype.engine.receipts import Receipt, discard_others
-from dfnc_nipype.interfaces.base import GatherInputSpec, JobInputSpec, Stage
-from dfnc_nipype.interfaces.cohort import clustering, runs_key
-from dfnc_nipype.io.files import read_json, write_array
+from dfnc_nipype.engine.jobs import FramesJob, StoredSummary
+from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.engine.workspace import Workspace
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
+from dfnc_nipype.interfaces.connectivity import FrameSettings, OnFrames
+from dfnc_nipype.interfaces.specs import CONNECTIVITY, JobSpec, ThreadsSpec, TimeseriesSpec, settings_spec
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.files import read_typed, under, write_array
 from dfnc_nipype.io.identity import content_digest, fingerprint
-from dfnc_nipype.settings import STATES, Settings
-from dfnc_nipype.states import two_step as core
-from dfnc_nipype.states.step_one import Budget, join_summaries, summarise_batch
+from dfnc_nipype.measures.runs import measure_run, pack
+from dfnc_nipype.measures.tables import write_measures
+from dfnc_nipype.results import load_results
+from dfnc_nipype.settings import DEFAULTS, chosen_connectivity, chosen_state_model, option_names
+from dfnc_nipype.states.base import Diagnostics, Fit
+from dfnc_nipype.states.centroids import Centroids
+from dfnc_nipype.states.fitting import find_states, needs_last_pass, summarise_batches
+from dfnc_nipype.states.kinds import STATE_MODELS
+from dfnc_nipype.states.step_one import StepOne, join_summaries
+
+_StepOneSettings: Any = settings_spec(*option_names(StepOne))
+_KindSettings: Any = settings_spec("clustering")
+_ModelSettings: Any = settings_spec(
+    *CONNECTIVITY, "clustering", *(name for kind in STATE_MODELS.values() for name in option_names(kind))
+)
 
 
-class WithStatesInputSpec(JobInputSpec):
-    states_file = File(exists=True, mandatory=True, desc="names the centres, and tells how they were found")
-
-
-class GatherWithStatesInputSpec(GatherInputSpec, WithStatesInputSpec):
+class _ClusterBatchesInputSpec(FrameSettings, _StepOneSettings, TimeseriesSpec, JobSpec):
     pass
 
 
-class SummariseBatches(Stage):
-    """Step 1 for some batches of people: k-means for k = 2…L, and a thinned sample of the windows."""
+class _ClusterBatchesOutputSpec(TraitedSpec):
+    summary_file = File(exists=True, desc="for FitStates: the centroids, and a sample of the windows")
+    pool_file = File(exists=True, desc="the centroids of all batches × edges, as .npy")
 
+
+class ClusterBatches(OnFrames):
+    """Step 1 of two-step clustering: k-means of each batch of people's windows, for k = 2 to ``max_order``.
+
+    Give it all runs of the study; they are used as they are, and one batch's windows are in memory at a time.
+    A run's person is the sub- in ``source_files`` or in the files' own names; else each run is a person.
+
+    Examples
+    --------
+    >>> from glob import glob
+    >>> import numpy as np
+    >>> from dfnc_nipype.interfaces import ClusterBatches
+    >>> step_one = ClusterBatches(timeseries_files=glob("signals/*.npy"), repetition_times=2, max_order=3)
+    >>> np.load(step_one.run().outputs.pool_file).shape  # 2 + 3 centroids for each of 6 people
+    (30, 66)
+    """
+
+    input_spec = _ClusterBatchesInputSpec
+    output_spec = _ClusterBatchesOutputSpec
     activity = "Step 1: clustering batches"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        job, options = self._job(), clustering(settings)
-        budget = Budget(*job["budget"])
-        batches = [(number, runs_key(runs, job["columns"], settings)) for number, runs in job["batches"]]
-        key = fingerprint(batches, budget, options.max_order, options.refine, options.seed)
-        name = f"step1/{key}"
+    def _work(self) -> dict[str, Any]:
+        job, connectivity, step_one = self._frames_job("step1")[0], self._connectivity(), self._options(StepOne)
+        if not self.inputs.job_file:
+            job = replace(job, batches=list(enumerate(step_one.batches(job.outline.n_people))))
+        key = fingerprint(job.key(connectivity), job.batches, job.outline.budget, step_one)
 
-        def write(receipt: Receipt) -> bool:
-            summary = join_summaries(
-                summarise_batch(load_windows(runs, job["columns"], settings), number, options, budget)
-                for number, runs in job["batches"]
-            )
-            for field, values in summary._asdict().items():
-                write_array(receipt.claim(f"{name}/{field}.npy"), values)
-            return True
+        def summarise() -> Iterable[tuple[str, np.ndarray]]:
+            return join_summaries(summarise_batches(step_one, job.cohort(connectivity), job.batches))._asdict().items()
 
-        self._cache(name).obtain(key, write)
-        return self._result(name)
+        name, values = _store_arrays(job.workspace, "step1", key, summarise), self._values()
+        options = {option: values[option] for option in (*CONNECTIVITY, *option_names(StepOne))}
+        summary = StoredSummary(name, self.inputs.job_file or self._save("job", job), options)
+        return {
+            "summary_file": self._save("summary", summary),
+            "pool_file": array_path(job.workspace, name, "centroids"),
+        }
 
 
-class FitStates(Stage):
-    """The number of states and their centres: from step 1's results, from all windows, or from a model."""
+class _FitStatesInputSpec(_ModelSettings, JobSpec, ThreadsSpec):
+    summary_files = InputMultiObject(File(exists=True), desc="from ClusterBatches")
 
-    input_spec = GatherInputSpec
+
+class _StatesOutputSpec(TraitedSpec):
+    centroids_file = File(exists=True, desc="states × edges as .npy, in no particular order")
+    diagnostics_file = File(exists=True, desc="JSON: the inertia curve, and agreement between orders and halves")
+    n_states = traits.Int(desc="as given, or found at the elbow")
+
+
+class FitStates(Reusable):
+    """Step 2 of two-step clustering: choose the number of states, and find them among step 1's centroids.
+
+    Unless step 1 ran with ``refine=False``, they are then refined on the windows. The window and the other
+    settings of step 1 come with its summary.
+
+    Examples
+    --------
+    >>> from glob import glob
+    >>> from dfnc_nipype.interfaces import ClusterBatches, FitStates
+    >>> step_one = ClusterBatches(timeseries_files=glob("signals/*.npy"), repetition_times=2).run()
+    >>> FitStates(summary_files=step_one.outputs.summary_file, n_states="auto").run().outputs.n_states
+    2
+    """
+
+    input_spec = _FitStatesInputSpec
+    output_spec = _StatesOutputSpec
     activity = "Step 2: finding states"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        job, model = self._job(), settings.model and fingerprint(read_centroids(settings.model).tolist())
-        key = fingerprint(job["key"], settings.values(STATES), model)
-        receipt = self._cache(f"states/{key}")
-        discard_others(receipt.root, "step1", self._gathered())
-        discard_others(receipt.root, "states", [receipt.name])
-
-        def write(receipt: Receipt) -> dict[str, Any]:
-            states = self._fit(job, receipt.root, settings)
-            write_array(receipt.claim(f"{receipt.name}.npy"), states.centres)
-            return {"inertia_curve": states.inertia_curve.tolist(), "checks": states.checks}
-
-        fit = receipt.obtain(key, write)
-        return self._result(fit | {"centres": os.path.join(receipt.root, f"{receipt.name}.npy")})
-
-    def _fit(self, job: dict[str, Any], work: str, settings: Settings) -> core.States:
-        options, n_threads = clustering(settings), self.inputs.num_threads
-        if settings.model:
-            return core.States(read_centroids(settings.model), np.empty(0))
-        if settings.clustering == "conventional":
-            runs = load_windows(read_json(job["cohort_file"])["runs"], job["columns"], settings)
-            return core.conventional_states(*core.all_windows(runs, job["n_windows"]), options, n_threads)
-        folders = self._gathered()
+    def _work(self) -> dict[str, Any]:
+        summaries = [read_typed(path, StoredSummary) for path in self.inputs.summary_files or []]
+        values, names = self._values(), [summary.name for summary in summaries]
+        if self.inputs.job_file:
+            job = self._job(FramesJob)
+            workspace = job.workspace
+            workspace.keep_only("step1", names)
+        elif len(summaries) == 1:
+            values, job = _inherit(values, summaries[0].options), self._job(FramesJob, summaries[0].job_file)
+            workspace = self._own_workspace("states")
+        else:
+            raise InputError("summary_files must be the one summary_file of a ClusterBatches that was given all runs.")
+        model, cohort = chosen_state_model(values), job.cohort(chosen_connectivity(values))
 
         def read(field: str) -> Iterator[np.ndarray]:
-            return (np.load(os.path.join(work, folder, f"{field}.npy")) for folder in folders)
+            return (np.load(array_path(job.workspace, name, field)) for name in names)
 
-        return core.fit_states(read, options, Budget(*job["budget"]), n_threads)
+        # The graph spreads the last pass over jobs.
+        fit = partial(find_states, model, cohort, self.inputs.num_threads, read, finish=not self.inputs.job_file)
+        return _store_fit(workspace, "states", fingerprint(job.outline, model), fit, self._save)
 
 
-class PassOverWindows(Stage):
+def _inherit(values: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    """Step 1's settings. One that was set otherwise here is a mistake."""
+    for name, value in earlier.items():
+        if values[name] not in (value, DEFAULTS[name]):
+            raise InputError(f"Step 1 ran with {name}={value!r}, not {values[name]!r}. Set it on ClusterBatches.")
+    return values | earlier
+
+
+class AdoptStates(Step):
+    """Take the states of the model."""
+
+    output_spec = _StatesOutputSpec
+    activity = "Taking the model's states"
+
+    def _work(self) -> dict[str, Any]:
+        model = load_results(str(self.settings.model))
+        key, workspace = fingerprint(content_digest(model.path(paths.CENTROIDS))), self._job(FramesJob).workspace
+        return _store_fit(workspace, "states", key, lambda: Fit(model.states, Diagnostics()), self._save)
+
+
+class _PassInputSpec(StepJobInputSpec):
+    centroids_file = File(exists=True, mandatory=True)
+
+
+class _PassOutputSpec(TraitedSpec):
+    share = traits.Str(desc="the name of the job's sums in the work folder; empty if no pass is needed")
+
+
+class PassOverWindows(Step):
     """Some runs' share of the refinement's last Lloyd pass, which is needed if the sample left windows out."""
 
-    input_spec = WithStatesInputSpec
+    input_spec = _PassInputSpec
+    output_spec = _PassOutputSpec
     activity = "Refining states"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        job, options, centres = self._job(), clustering(settings), read_json(self.inputs.states_file)["centres"]
-        if not core.needs_last_pass(options, Budget(*job["budget"])):
-            return self._result(None)
-        key = fingerprint(runs_key(job["runs"], job["columns"], settings), content_digest(centres))
-        name = f"pass/{key}"
+    def _work(self) -> dict[str, Any]:
+        job, values = self._job(FramesJob), self.settings.resolved()
+        if not needs_last_pass(chosen_state_model(values), job.outline.budget):
+            return {"share": ""}
+        connectivity, path = chosen_connectivity(values), self.inputs.centroids_file
 
-        def write(receipt: Receipt) -> list[float]:
-            runs = (run for _, run in load_windows(job["runs"], job["columns"], settings))
-            sums, sizes = core.state_sums(runs, np.load(centres), options.step)
-            write_array(receipt.claim(f"{name}.npy"), sums)
-            return sizes.tolist()
+        def add_up() -> Iterable[tuple[str, np.ndarray]]:
+            sums, sizes = Centroids.load(path).pass_over(job.frames(connectivity), connectivity.step)
+            return [("sums", sums), ("sizes", sizes)]
 
-        sizes = self._cache(name).obtain(key, write)
-        return self._result({"name": name, "sizes": sizes})
+        return {
+            "share": _store_arrays(
+                job.workspace, "pass", fingerprint(job.key(connectivity), content_digest(path)), add_up
+            )
+        }
 
 
-class SettleStates(Stage):
+class _SettleInputSpec(_PassInputSpec):
+    shares = traits.List(traits.Str, mandatory=True)
+
+
+class SettleStates(Step):
     """Move each centre to the mean of its windows, as the last pass found them."""
 
-    input_spec = GatherWithStatesInputSpec
+    input_spec = _SettleInputSpec
+    output_spec = _StatesOutputSpec
     activity = "Refining states"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        fit = read_json(self.inputs.states_file)
-        shares = list(filter(None, self._gathered()))
-        work = self._cache("").root
-        discard_others(work, "pass", [share["name"] for share in shares])
-        key = fingerprint([share["name"] for share in shares])
-        receipt = self._cache(f"refined/{key}")
-        discard_others(work, "refined", [receipt.name])
+    def _work(self) -> dict[str, Any]:
+        workspace, names = self._job(FramesJob).workspace, list(filter(None, self.inputs.shares))
+        workspace.keep_only("pass", names)
 
-        def write(receipt: Receipt) -> bool:
-            sums = reduce(np.add, (np.load(os.path.join(work, f"{share['name']}.npy")) for share in shares))
-            sizes = np.sum([share["sizes"] for share in shares], axis=0)
-            write_array(receipt.claim(f"{receipt.name}.npy"), cluster_means(sums, sizes, np.load(fit["centres"])))
-            return True
+        def settle() -> Fit:
+            read = partial(array_path, workspace)
+            shares = ((np.load(read(name, "sums")), np.load(read(name, "sizes"))) for name in names)
+            return Fit(Centroids.load(self.inputs.centroids_file).settled(shares), Diagnostics())
 
-        if shares:
-            receipt.obtain(key, write)
-            fit["centres"] = os.path.join(work, f"{receipt.name}.npy")
-        return self._result(fit)
+        if not names:
+            workspace.keep_only("refined", [])
+            return {"centroids_file": self.inputs.centroids_file}
+        return _store_fit(workspace, "refined", fingerprint(names), settle, self._save)
+
+
+class _AssignWindowsInputSpec(FrameSettings, _KindSettings, TimeseriesSpec, JobSpec):
+    centroids_file = File(exists=True, mandatory=True, desc="states × edges as .npy, from FitStates or an OUTPUT")
+
+
+class _AssignWindowsOutputSpec(TraitedSpec):
+    states_files = traits.List(File(), desc="a TSV for each run: each window's onset, duration and state from 1")
+    metrics_file = File(exists=True, desc="a row a run: occupancy, dwell times and transitions")
+    participant_metrics_file = File(exists=True, desc="the same for each person")
+    assignment = traits.Str(desc="the name of a job's results in the work folder, for the graph")
+
+
+class AssignWindows(OnFrames):
+    """Step 4: give each window of some runs its nearest state, and measure the sequences.
+
+    The runs are used as they are. They must have the regions, and be given the window, that the states were
+    fitted with. State 1 is the first row of ``centroids_file``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dfnc_nipype.interfaces import AssignWindows
+    >>> assign = AssignWindows(
+    ...     timeseries_files="signals/sub-01.npy", repetition_times=2, centroids_file="out/group/centroids.npy"
+    ... )
+    >>> pd.read_table(assign.run().outputs.states_files[0]).shape
+    (179, 3)
+    """
+
+    input_spec = _AssignWindowsInputSpec
+    output_spec = _AssignWindowsOutputSpec
+    activity = "Assigning windows"
+
+    def _work(self) -> dict[str, Any]:
+        (job, given), connectivity = self._frames_job("assignment"), self._connectivity()
+        path, columns, root = self.inputs.centroids_file, job.outline.columns, job.workspace.root
+        states = STATE_MODELS[self.inputs.clustering].load(path)
+        results = (measure_run(run, columns, connectivity, states) for run in job.runs)
+        if self.inputs.job_file:
+            quality = [(run.motion, run.suspect) for run in job.runs]
+            key = fingerprint(job.key(connectivity), content_digest(path), self.inputs.clustering, quality)
+            return {"assignment": _store_arrays(job.workspace, "assignment", key, lambda: pack(list(results)))}
+        write_measures(under(root), job.runs, results, connectivity, len(states.centres), len(columns))
+        return {
+            "states_files": [os.path.join(root, f"{run.prefix}{paths.SEQUENCE}.tsv") for run in given],
+            "metrics_file": os.path.join(root, paths.in_group("metrics.tsv")),
+            "participant_metrics_file": os.path.join(root, paths.in_group("participant_metrics.tsv")),
+        }
+
+
+def array_path(workspace: Workspace, name: str, field: str) -> str:
+    return os.path.join(workspace.work, name, f"{field}.npy")
+
+
+def _store_arrays(
+    workspace: Workspace, kind: str, key: str, make: Callable[[], Iterable[tuple[str, np.ndarray]]]
+) -> str:
+    """Keep named arrays in the work folder, unless they are there. Returns their name."""
+    name = f"{kind}/{key}"
+
+    def write(receipt: Receipt) -> bool:
+        for field, values in make():
+            write_array(receipt.claim(f"{name}/{field}.npy"), values)
+        return True
+
+    workspace.cache(name).obtain(key, write)
+    return name
+
+
+def _store_fit(
+    workspace: Workspace, kind: str, key: str, fit: Callable[[], Fit], save: Callable[[str, Any], str]
+) -> dict[str, Any]:
+    """Keep states in the work folder in place of any others, unless they are there. Returns the node's outputs."""
+    name = f"{kind}/{key}"
+    workspace.keep_only(kind, [name])
+
+    def write(receipt: Receipt) -> tuple[int, Diagnostics]:
+        states, diagnostics = fit()
+        states.save(lambda file: receipt.claim(f"{name}/{file}"))
+        return len(states.centres), diagnostics
+
+    n_states, diagnostics = workspace.cache(name).obtain(key, write)
+    centroids_file = array_path(workspace, name, "centroids")
+    return {
+        "centroids_file": centroids_file,
+        "diagnostics_file": save("diagnostics", diagnostics),
+        "n_states": n_states,
+    }

@@ -1,82 +1,128 @@
-"""Group statistics, and the test against stationary surrogates."""
+"""Checks of the states, group statistics, and the test against stationary surrogates."""
 
 import os
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from nipype.interfaces.base import File, TraitedSpec, traits
 
-from dfnc_nipype.connectivity.cohort import load_windows
+from dfnc_nipype.connectivity.frames import Frames
+from dfnc_nipype.engine.jobs import FramesJob, GroupJob
 from dfnc_nipype.engine.receipts import Receipt
-from dfnc_nipype.engine.staging import Piece
-from dfnc_nipype.interfaces.base import GatherInputSpec, Stage
-from dfnc_nipype.io.files import read_json
-from dfnc_nipype.io.identity import fingerprint
+from dfnc_nipype.interfaces.base import Step, StepJobInputSpec
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.files import Place
+from dfnc_nipype.io.identity import content_digest, fingerprint
 from dfnc_nipype.io.output_tables import write_table
-from dfnc_nipype.settings import STATISTICS, Settings
-from dfnc_nipype.states.step_one import Budget
-from dfnc_nipype.statistics.surrogates import WINDOW_STEPS, within_run_variance_explained
+from dfnc_nipype.settings import chosen_connectivity
+from dfnc_nipype.statistics.checks import write_checks
+from dfnc_nipype.statistics.columns import COLUMNS
+from dfnc_nipype.statistics.options import CheckOptions, ContrastOptions, NullOptions
+from dfnc_nipype.statistics.surrogates import (
+    WINDOW_STEPS,
+    phase_randomise,
+    rank_among_surrogates,
+    within_run_variance_explained,
+)
 
 
-class TestContrast(Stage):
+class _PieceOutputSpec(TraitedSpec):
+    piece_file = File(exists=True, desc="says where the tables are")
+
+
+class _Tables(Step):
+    """Adds tables to the group's results."""
+
+    output_spec = _PieceOutputSpec
+
+    def _add(self, name: str, job: GroupJob, depends_on: Any, write: Callable[[Place], Any]) -> dict[str, Any]:
+        def work(receipt: Receipt) -> str:
+            write(receipt.claim)
+            return key  # for the report's
+
+        key = fingerprint(job.key, depends_on)
+        return {"piece_file": self._save("piece", job.workspace.output.obtain(name, key, work))}
+
+
+class CheckStates(_Tables):
+    """Who is in each state, and whether it goes with motion or site."""
+
+    activity = "Checking the states"
+
+    def _work(self) -> dict[str, Any]:
+        job, options = self._job(GroupJob), self.settings.options(CheckOptions)
+        return self._add(
+            "checks", job, _key(options), lambda place: write_checks(place, job.results(), job.by_state, options)
+        )
+
+
+class TestContrast(_Tables):
     """Permutation tests of the measures, and tests of each state's edges."""
 
     __test__ = False  # despite its name, not for pytest to collect
     activity = "Testing the contrast"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
+    def _work(self) -> dict[str, Any]:
         from dfnc_nipype.statistics.contrasts import write_statistics  # scipy.stats is slow to import
 
-        job = self._job()
-        key = fingerprint(job["key"], settings.values(STATISTICS) | {"null": 0}, settings.random_seed)
-        group = os.path.join(Piece(*job["pieces"][0]).root, "group")
-        piece = self._output().obtain("statistics", key, lambda receipt: write_statistics(receipt, settings, group))
-        return self._result(piece)
+        job, options = self._job(GroupJob), self.settings.options(ContrastOptions)
+        return self._add(
+            "statistics", job, _key(options), lambda place: write_statistics(place, job.results(), options)
+        )
 
 
-class FitSurrogates(Stage):
+def _key(options: CheckOptions) -> Any:
+    """The participants table counts by its content."""
+    table = options.participants_file
+    return replace(options, participants_file=content_digest(table) if table and os.path.isfile(table) else None)
+
+
+class _SurrogatesOutputSpec(TraitedSpec):
+    explained = traits.List(traits.Float, desc="the statistic of each cohort")
+
+
+class ClusterSurrogates(Step):
     """Cluster some surrogate cohorts. Cohort 0 is the real one, treated alike."""
 
+    output_spec = _SurrogatesOutputSpec
     activity = "Clustering surrogates"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        job = self._job()
-        key = fingerprint(job["key"], job["budget"], settings.null_states, settings.random_seed)
-        return self._result([
-            self._cache(f"surrogates/{number}").obtain(key, partial(self._fit, number, job, settings))
-            for number in job["surrogates"]
-        ])  # fmt: skip
+    def _work(self) -> dict[str, Any]:
+        job, options = self._job(FramesJob), self.settings.options(NullOptions)
+        # The statistic removes each run's mean anyway.
+        connectivity = replace(chosen_connectivity(self.settings.resolved()), remove_run_mean=False)
 
-    def _fit(self, number: int, job: dict[str, Any], settings: Settings, _: Receipt) -> float:
-        as_they_are = replace(settings, remove_run_mean=False)  # the statistic removes it anyway
-        runs = load_windows(read_json(job["cohort_file"])["runs"], job["columns"], as_they_are, number)
-        step, budget = settings.window / WINDOW_STEPS, Budget(*job["budget"])
-        return within_run_variance_explained(
-            (run for _, run in runs), settings.null_states, step, budget, settings.random_seed
-        )
+        def frames(number: int) -> Iterator[Frames]:
+            for run in job.all_runs():
+                signals = run.read(job.outline.columns)
+                if number:
+                    signals = phase_randomise(signals, np.random.default_rng([options.random_seed, number, run.number]))
+                yield connectivity.frames(signals, run.tr)
+
+        def explained(number: int, _: Receipt) -> float:
+            step, sample_step = connectivity.seconds / WINDOW_STEPS, job.outline.budget.sample_step
+            return within_run_variance_explained(frames(number), options.k, step, sample_step, options.random_seed)
+
+        key, cache = fingerprint(job.outline, options.k, options.random_seed), job.workspace.cache
+        return {"explained": [cache(f"surrogates/{n}").obtain(key, partial(explained, n)) for n in job.surrogates]}
 
 
-class CompareWithSurrogates(Stage):
+class _CompareInputSpec(StepJobInputSpec):
+    explained = traits.List(traits.List(traits.Float), mandatory=True)
+
+
+class CompareWithSurrogates(_Tables):
     """Rank the real cohort among its surrogates."""
 
-    input_spec = GatherInputSpec
+    input_spec = _CompareInputSpec
     activity = "Comparing with surrogates"
 
-    def _work(self, settings: Settings) -> dict[str, Any]:
-        observed, *surrogates = (value for result in self._gathered() for value in result)
-        row = {
-            "measure": "within_run_variance_explained",
-            "observed": observed,
-            "surrogate_min": np.min(surrogates),
-            "surrogate_mean": np.mean(surrogates),
-            "surrogate_max": np.max(surrogates),
-            "n_surrogates": len(surrogates),
-            "p": (1 + np.greater_equal(surrogates, observed).sum()) / (1 + len(surrogates)),
-        }
-        table = pd.DataFrame([row | ({"p": np.nan} if np.isnan(observed) else {})])
-        key = fingerprint(self._job()["key"], observed, surrogates)
-        return self._result(
-            self._output().obtain("null", key, lambda receipt: bool(write_table(receipt, "group/null", table)))
+    def _work(self) -> dict[str, Any]:
+        observed, *surrogates = (value for values in self.inputs.explained for value in values)
+        write = partial(
+            write_table, name=paths.in_group("null"), table=rank_among_surrogates(observed, surrogates), columns=COLUMNS
         )
+        return self._add("null", self._job(GroupJob), (observed, surrogates), write)

@@ -1,1 +1,1 @@
-"""Finding runs, reading images, tables and atlases, and writing derivatives."""
+"""File formats: reading and writing images, tables and matrices, and the names in OUTPUT."""

@@ -6,16 +6,19 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
+import msgspec
 import numpy as np
 
 from dfnc_nipype.errors import InputError, NotFetchedError
 
 StrPath = str | os.PathLike[str]
+Place = Callable[[str], str]  # gives the full path for a file that is about to be written under some folder
+Typed = TypeVar("Typed")
 MAX_TEXT_BYTES = 256 * 2**20
 _SYSTEM_FAULTS = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE)
 _POINTERS = (b"/annex/objects/", b"version https://git-lfs")
@@ -36,6 +39,16 @@ def atomic(path: StrPath) -> Iterator[IO[bytes]]:
         if isinstance(error, OSError) and error.errno and not error.filename:
             error.filename = os.fspath(path)
         raise
+
+
+def under(folder: StrPath) -> Place:
+    """The place for files in a plain folder."""
+
+    def place(name: str) -> str:
+        (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+        return os.fspath(path)
+
+    return place
 
 
 def remove_partials(paths: Iterable[str]) -> None:
@@ -78,6 +91,15 @@ def write_json(path: StrPath, content: Any, indent: int | None = 2) -> str:
     return write_text(path, json.dumps(content, indent=indent, ensure_ascii=False) + "\n")
 
 
+def to_plain(value: Any) -> Any:
+    """Dataclasses and NumPy's numbers as what JSON can hold."""
+    return msgspec.to_builtins(value, str_keys=True, enc_hook=lambda array: array.tolist())
+
+
+def from_plain(content: Any, kind: type[Typed]) -> Typed:
+    return msgspec.convert(content, kind, str_keys=True)
+
+
 def write_array(path: StrPath, array: np.ndarray) -> str:
     with array_writer(path, array.shape, array.dtype) as append:
         append(array)
@@ -103,6 +125,12 @@ def read_text(path: StrPath) -> str:
 def read_json(path: StrPath) -> Any:
     with reading(path, "JSON", "Correct it."), open(path, "rb", buffering=0) as stream:
         return json.load(stream)
+
+
+def read_typed(path: StrPath, kind: type[Typed]) -> Typed:
+    """JSON that was written from a ``kind``."""
+    with reading(path, "a file of dfnc-nipype's", "Make it again."):
+        return from_plain(read_json(path), kind)
 
 
 def read_yaml(path: StrPath) -> dict[str, Any]:
@@ -135,9 +163,9 @@ def blame(path: StrPath) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if str(error).startswith(os.sep):
+        if error.message.startswith(os.sep):
             raise
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {error.message}") from None
 
 
 def require_file(path: StrPath) -> None:

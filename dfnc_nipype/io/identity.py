@@ -45,3 +45,8 @@ def signature(path: StrPath | None) -> list[int] | None:
     except OSError:
         return None
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def file_size(path: StrPath) -> int:
+    """0 if its content is not there."""
+    return (signature(path) or [0])[0]

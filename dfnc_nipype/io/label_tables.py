@@ -11,8 +11,8 @@ from xml.etree import ElementTree
 import numpy as np
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import split_name, stem
 from dfnc_nipype.io.files import StrPath, read_text, reading
+from dfnc_nipype.io.names import split_name, stem
 from dfnc_nipype.io.tables import column_key, first_column, is_missing, is_number, read_columns, read_rows, to_numbers
 
 _EXTENSIONS = (".tsv", ".csv", ".txt", ".xml", ".lut")

@@ -11,6 +11,7 @@ from dfnc_nipype.io.files import reading, require_file
 from dfnc_nipype.io.isolation import isolated
 from dfnc_nipype.io.tables import column_key, is_missing, is_number, read_rows, to_numbers
 
+MAX_REGIONS = 1500
 MAX_VALUES = 50_000_000
 MAX_BYTES = 1 << 30
 _INDEX_HEADINGS = {

@@ -8,24 +8,31 @@ from typing import Any
 
 import pandas as pd
 
-from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.io.columns import describe
-from dfnc_nipype.io.files import StrPath, write_json, write_text
+from dfnc_nipype.io.files import Place, StrPath, write_json, write_text
+from dfnc_nipype.io.names import RUN_ENTITIES
+
+_TEXT_COLUMNS = (
+    "participant_id", *RUN_ENTITIES.values(), "name", "network", "parent", "source", "site", "top_site", "level",
+    "region", "region_a", "region_b",
+)  # fmt: skip
 
 
-def write_table(receipt: Receipt, name: str, table: pd.DataFrame, about: Mapping[str, Any] | None = None) -> str:
-    """Write ``name``.tsv and a sidecar that describes each column."""
-    sidecar = {column: {"Description": describe(column)} for column in table.columns}
-    write_json(receipt.claim(f"{name}.json"), sidecar | dict(about or {}))
+def write_table(
+    place: Place, name: str, table: pd.DataFrame, columns: Mapping[str, str], about: Mapping[str, Any] | None = None
+) -> str:
+    """Write ``name``.tsv, and a sidecar that holds ``about`` and describes each column by ``columns``."""
+    sidecar = {column: {"Description": describe(column, columns)} for column in table.columns}
+    write_json(place(f"{name}.json"), sidecar | dict(about or {}))
     table = table.rename(columns=as_text).apply(
         lambda column: column.map(as_text) if column.dtype.kind == "O" else column
     )
     text = table.to_csv(sep="\t", index=False, na_rep="n/a", float_format="%.8g", lineterminator="\n")
-    return write_text(receipt.claim(f"{name}.tsv"), text)
+    return write_text(place(f"{name}.tsv"), text)
 
 
 def write_matrix(
-    receipt: Receipt,
+    place: Place,
     name: str,
     matrix: Any,
     columns: list[str],
@@ -40,15 +47,15 @@ def write_matrix(
     sidecar = {column: {"Description": text} for column in columns}
     if labelled:
         rows, names = [f"{label}\t{row}" for label, row in zip(names, rows, strict=True)], ["name", *names]
-        sidecar["name"] = {"Description": describe("name")}
-    write_json(receipt.claim(f"{name}.json"), sidecar | dict(about))
-    return write_text(receipt.claim(f"{name}.tsv"), "\n".join(["\t".join(names), *rows, ""]))
+        sidecar["name"] = {"Description": describe("name", {})}
+    write_json(place(f"{name}.json"), sidecar | dict(about))
+    return write_text(place(f"{name}.tsv"), "\n".join(["\t".join(names), *rows, ""]))
 
 
 def read_table(path: StrPath) -> pd.DataFrame:
     """A table that ``write_table`` wrote. Labels stay text, with their leading zeros."""
-    labels = ("participant_id", "session", "task", "acquisition", "run", "name", "network", "parent", "source", "site")
-    return pd.read_csv(path, sep="\t", na_values="n/a", keep_default_na=False, dtype=dict.fromkeys(labels, str))
+    text = dict.fromkeys(_TEXT_COLUMNS, str)
+    return pd.read_csv(path, sep="\t", na_values="n/a", keep_default_na=False, dtype=text)
 
 
 def as_text(value: Any) -> Any:

@@ -1,156 +1,126 @@
-"""Writing the states and what is measured on them, streamed over the cohort."""
+"""Writing what is measured on the states, streamed over the cohort."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dfnc_nipype.connectivity.windows import window_width
-from dfnc_nipype.core.edges import edges_to_matrix
+from dfnc_nipype.connectivity.base import Connectivity, Timing
+from dfnc_nipype.connectivity.cohort import Member
 from dfnc_nipype.core.kmeans import cluster_means
-from dfnc_nipype.engine.receipts import Receipt
-from dfnc_nipype.ingestion.runs import RUN_ENTITIES
+from dfnc_nipype.io import paths
 from dfnc_nipype.io.columns import describe
-from dfnc_nipype.io.files import array_writer, write_array, write_bytes, write_json
-from dfnc_nipype.io.output_tables import write_matrix, write_table
-from dfnc_nipype.measures.sequences import count_steps, state_measures, tally_runs
-from dfnc_nipype.states.elbow import find_elbow
+from dfnc_nipype.io.files import Place, array_writer, write_bytes
+from dfnc_nipype.io.names import RUN_ENTITIES
+from dfnc_nipype.io.output_tables import write_table
+from dfnc_nipype.measures.kinds import descriptions, state_measures
+from dfnc_nipype.measures.runs import RunResult
+from dfnc_nipype.measures.sequences import count_steps, tally_runs
 
-_STATES_SIDECAR = json.dumps(
-    {name: {"Description": describe(name)} for name in ("onset", "duration", "state")}, indent=2
+_COLUMNS = {
+    "onset": "Start of the window's box, in seconds from the run's first volume.",
+    "duration": "Length of the window's box, in seconds.",
+    "distance_ratio": "Mean over windows of the summed distance to the other states over the distance to the own.",
+    "n_windows": "Windows kept.",
+    "n_dropped": "Windows dropped, for censoring or for a constant region.",
+    "n_runs": "Runs used.",
+    "n_volumes": "Volumes acquired.",
+    "n_censored": "Volumes censored: for motion, or as dummy volumes, blank or frozen ones, or spikes.",
+    "repetition_time": "Seconds between volumes.",
+    "degrees_of_freedom": "Independent values left in a signal after filtering and regression.",
+}
+_SEQUENCE_SIDECAR = json.dumps(
+    {name: {"Description": describe(name, _COLUMNS)} for name in ("onset", "duration", "state")}, indent=2
 ).encode()
 
-
-class RunResult(NamedTuple):
-    run: dict[str, Any]  # its record in the cohort
-    states: np.ndarray
-    sums: np.ndarray
-    settled_sums: np.ndarray
-    settled_counts: np.ndarray
-    static: np.ndarray
-    inertia: float
-    distance_ratio: float
-
-
-def write_cohort(receipt: Receipt, cohort: dict[str, Any]) -> None:
-    write_table(receipt, "group/nodes", pd.DataFrame(cohort["nodes"]))
-    write_table(receipt, "group/coverage", pd.DataFrame(cohort["coverage"]))
-    excluded = pd.DataFrame(cohort["excluded"])
-    entities = [name for name in RUN_ENTITIES.values() if name in excluded]
-    write_table(
-        receipt, "group/excluded", excluded.reindex(columns=["participant_id", *entities, "source", "region", "reason"])
-    )
-
-
-def write_fit(receipt: Receipt, cohort: dict[str, Any], fit: dict[str, Any], centres: np.ndarray) -> None:
-    """The states, in their final order, and how they were chosen."""
-    write_array(receipt.claim("group/centroids.npy"), centres)
-    names = [node["name"] for node in cohort["nodes"]]
-    for state, edges in enumerate(centres, 1):
-        text = "Fisher z with this region; 0 on the diagonal."
-        write_matrix(receipt, f"group/state-{state}_relmat", edges_to_matrix(edges, 0), names, {}, text, labelled=True)
-    model = cohort["model"] | {"n_states": len(centres), "warnings": cohort["warnings"], "fit": cohort["fit"]}
-    if curve := fit["inertia_curve"]:
-        elbow = find_elbow(np.array(curve))
-        model["elbow"] = {"n_states": elbow.n_states, "clear": elbow.clear}
-        write_table(
-            receipt,
-            "group/elbow",
-            pd.DataFrame({"k": range(1, len(curve) + 1), "inertia": curve, "sharpness": elbow.sharpness}),
-        )
-    if order := fit["checks"].get("order"):
-        write_table(receipt, "group/max_order", pd.DataFrame(order))
-    write_json(receipt.claim("group/model.json"), model)
+Measured = tuple[Member, RunResult]
 
 
 def write_measures(
-    receipt: Receipt, results: Iterable[RunResult], runs: list[dict[str, Any]], shape: tuple[int, ...], window: float
+    place: Place,
+    runs: Sequence[Member],
+    results: Iterable[RunResult],
+    connectivity: Connectivity,
+    n_states: int,
+    n_regions: int,
 ) -> None:
-    """Each run's states; and measures and connectivity for runs and for people. ``shape`` is that of the centroids."""
-    counts = {"run": len(runs), "participant": runs[-1]["person"] + 1}
-    rows: dict[str, list[dict[str, Any]]] = {unit: [] for unit in counts}
+    """Each run's sequence; and measures and connectivity for runs and for people."""
+    by_state, static = (n_states, connectivity.features.count(n_regions)), (n_regions * (n_regions - 1) // 2,)
+    n_runs, n_people = len(runs), runs[-1].person + 1
+    arrays = {
+        "run_state_connectivity": ((n_runs, *by_state), np.float32),
+        "run_static_connectivity": ((n_runs, *static), np.float32),
+        "participant_state_connectivity": ((n_people, *by_state), np.float32),
+        "participant_static_connectivity": ((n_people, *static), np.float32),
+        "run_transition_counts": ((n_runs, n_states, n_states + 2), np.int32),
+        "run_settled_connectivity": ((n_runs, *by_state), np.float32),
+        "run_settled_counts": ((n_runs, n_states), np.int32),
+    }
+    run_rows, person_rows = [], []
     with ExitStack() as stack:
-        writers = {
-            (unit, kind): stack.enter_context(
-                array_writer(receipt.claim(f"group/{unit}_{kind}_connectivity.npy"), (count, *own))
-            )
-            for unit, count in counts.items()
-            for kind, own in (("state", shape), ("static", shape[1:]))
+        append = {
+            name: stack.enter_context(array_writer(place(paths.in_group(f"{name}.npy")), shape, dtype))
+            for name, (shape, dtype) in arrays.items()
         }
-        steps_path = receipt.claim("group/run_transition_counts.npy")
-        write_steps = stack.enter_context(array_writer(steps_path, (len(runs), shape[0], shape[0] + 2), np.int32))
-        settled_path = receipt.claim("group/run_settled_connectivity.npy")
-        write_settled = stack.enter_context(array_writer(settled_path, (len(runs), *shape)))
-        counts_path = receipt.claim("group/run_settled_counts.npy")
-        write_counts = stack.enter_context(array_writer(counts_path, (len(runs), shape[0]), np.int32))
-        for unit, group, columns in _units(results):
-            steps = np.array([count_steps(one.states, shape[0]) for one in group])
-            if unit == "run":
-                _write_sequence(receipt, group[0], window)
-                write_steps(steps)
-                write_settled(cluster_means(group[0].settled_sums, group[0].settled_counts, np.nan))
-                write_counts(group[0].settled_counts)
-            trs = np.array([one.run["tr"] for one in group])
-            total = tally_runs(steps, trs, np.array([len(one.states) for one in group]))
+
+        def pool(unit: str, own: list[Measured], steps: np.ndarray) -> dict[str, Any]:
+            """Write the connectivity of some runs together, and return their measures."""
+            trs = np.array([run.tr for run, _ in own])
+            tally = tally_runs(steps, trs, np.array([len(result.labels) for _, result in own]))
             seconds = trs * steps.sum(axis=(1, 2))
             shares = seconds / max(seconds.sum(), 1e-30)
-            rows[unit].append(columns | state_measures(total) | _quality(group, shares))
-            writers[unit, "state"](
-                cluster_means(np.sum([one.sums * one.run["tr"] for one in group], axis=0), total.seconds, np.nan)
-            )
-            writers[unit, "static"](shares @ [one.static for one in group])
-    for unit, name in (("run", "metrics"), ("participant", "participant_metrics")):
-        table = pd.DataFrame(rows.pop(unit))
+            sums = np.sum([result.sums * run.tr for run, result in own], axis=0)
+            append[f"{unit}_state_connectivity"](cluster_means(sums, tally.seconds, np.nan))
+            append[f"{unit}_static_connectivity"](shares @ [result.static for _, result in own])
+            return state_measures(tally) | _quality(own, shares)
+
+        for _, grouped in groupby(zip(runs, results, strict=True), key=lambda pair: pair[0].person):
+            own = list(grouped)
+            steps = np.array([count_steps(result.labels, n_states) for _, result in own])
+            append["run_transition_counts"](steps)
+            for (run, result), run_steps in zip(own, steps, strict=True):
+                _write_sequence(place, run, result.labels, connectivity.timing(run.n_volumes, run.tr))
+                append["run_settled_connectivity"](cluster_means(result.settled_sums, result.settled_counts, np.nan))
+                append["run_settled_counts"](result.settled_counts)
+                acquisition = {"repetition_time": run.tr, "degrees_of_freedom": run.degrees_of_freedom}
+                run_rows.append(run.identifiers | pool("run", [(run, result)], run_steps[None]) | acquisition)
+            person = {"participant_id": own[0][0].identifiers["participant_id"]}
+            person_rows.append(person | pool("participant", own, steps) | {"n_runs": len(own)})
+    columns = _COLUMNS | descriptions()
+    for name, rows in (("metrics", run_rows), ("participant_metrics", person_rows)):
+        table = pd.DataFrame(rows)
+        rows.clear()
         first = [column for column in ("participant_id", *RUN_ENTITIES.values()) if column in table]
-        last = [column for column in ("n_runs", "repetition_time", "degrees_of_freedom") if column in table]
-        write_table(receipt, f"group/{name}", table[[*first, *table.columns.drop(first + last), *last]])
+        write_table(place, paths.in_group(name), table[[*first, *table.columns.drop(first)]], columns)
 
 
-def _units(results: Iterable[RunResult]) -> Iterator[tuple[str, list[RunResult], dict[str, Any]]]:
-    for _, grouped in groupby(results, key=lambda result: result.run["person"]):
-        person = list(grouped)
-        for one in person:
-            yield (
-                "run",
-                [one],
-                one.run["columns"]
-                | {"repetition_time": one.run["tr"], "degrees_of_freedom": one.run["degrees_of_freedom"]},
-            )
-        yield (
-            "participant",
-            person,
-            {"participant_id": person[0].run["columns"]["participant_id"], "n_runs": len(person)},
-        )
-
-
-def _quality(group: list[RunResult], shares: np.ndarray) -> dict[str, Any]:
-    n_windows = [int((one.states >= 0).sum()) for one in group]
-    motion = [one.run["mean_fd"] for one in group if one.run["mean_fd"] is not None]
+def _quality(own: list[Measured], shares: np.ndarray) -> dict[str, Any]:
+    n_kept = sum(int((result.labels >= 0).sum()) for _, result in own)
+    motion = [run.mean_fd for run, _ in own if run.mean_fd is not None]
     return {
-        "distance_ratio": float(shares @ [one.distance_ratio for one in group]),
-        "inertia": sum(one.inertia for one in group) / (sum(n_windows) or np.nan),
-        "n_windows": sum(n_windows),
-        "n_dropped": sum(len(one.states) for one in group) - sum(n_windows),
-        "n_volumes": sum(one.run["n_volumes"] for one in group),
-        "n_censored": sum(one.run["n_censored"] for one in group),
+        "distance_ratio": float(shares @ [result.distance_ratio for _, result in own]),
+        "inertia": sum(result.inertia for _, result in own) / (n_kept or np.nan),
+        "n_windows": n_kept,
+        "n_dropped": sum(len(result.labels) for _, result in own) - n_kept,
+        "n_volumes": sum(run.n_volumes for run, _ in own),
+        "n_censored": sum(run.n_censored for run, _ in own),
         "mean_fd": sum(motion) / len(motion) if motion else np.nan,
     }
 
 
-def _write_sequence(receipt: Receipt, result: RunResult, window: float) -> None:
-    run = result.run
-    starts = _row_starts(len(result.states), run["tr"], window_width(run["n_volumes"], run["tr"], window))
-    ends = np.array([f"{state}\n" for state in range(1, result.states.max() + 2)] + ["n/a\n"], object)
-    write_bytes(receipt.claim(f"{run['prefix']}_states.json"), _STATES_SIDECAR)
-    text = "onset\tduration\tstate\n" + "".join((starts + ends[result.states]).tolist())
-    write_bytes(receipt.claim(f"{run['prefix']}_states.tsv"), text.encode())
+def _write_sequence(place: Place, run: Member, labels: np.ndarray, timing: Timing) -> None:
+    ends = np.array([f"{state}\n" for state in range(1, labels.max() + 2)] + ["n/a\n"], object)
+    text = "onset\tduration\tstate\n" + "".join((_row_starts(timing, run.tr) + ends[labels]).tolist())
+    write_bytes(place(f"{run.prefix}{paths.SEQUENCE}.json"), _SEQUENCE_SIDECAR)
+    write_bytes(place(f"{run.prefix}{paths.SEQUENCE}.tsv"), text.encode())
 
 
 @lru_cache(maxsize=64)
-def _row_starts(n_windows: int, tr: float, width: int) -> np.ndarray:
-    return np.array([f"{window * tr:.10g}\t{width * tr:.10g}\t" for window in range(n_windows)], object)
+def _row_starts(timing: Timing, tr: float) -> np.ndarray:
+    volumes = range(timing.first, timing.first + timing.n_frames)
+    return np.array([f"{volume * tr:.10g}\t{timing.width * tr:.10g}\t" for volume in volumes], object)

@@ -47,7 +47,6 @@ def describe_job(node: Any) -> str:
     text = getattr(node.interface, "activity", node.name).lower()
     with suppress(AttributeError, OSError, TypeError, ValueError):
         job = json.loads(Path(node.inputs.job_file).read_text(encoding="utf-8"))
-        runs = job.get("runs") or [run for _, batch in job.get("batches", []) for run in batch]
-        if names := [Path(run["source"]).name if "name" not in run else run["name"] for run in runs]:
+        if names := [run.get("name") or Path(run["source"]).name for run in job.get("study", job).get("runs", [])]:
             text += f" ({', '.join(names[:8])}" + (f" and {len(names) - 8} more)" if len(names) > 8 else ")")
     return text

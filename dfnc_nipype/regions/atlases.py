@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import split_name, stem
+from dfnc_nipype.errors import InputError, suggest
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import Series, open_image, read_maps
 from dfnc_nipype.io.label_tables import complete_names, read_labels, table_beside
-from dfnc_nipype.settings import Settings, suggest
+from dfnc_nipype.io.names import split_name, stem
 
 # Lancaster et al. (2007), pooled: MNI to Talairach millimetres.
 MNI_TO_TALAIRACH = np.array([
@@ -111,13 +110,12 @@ def atlas_image(name_or_path: str, space: str | None) -> Path:
     return suited[0]
 
 
-def region_files(settings: Settings, space: str) -> list[Path]:
-    """The user's files that define the regions, whose change makes results stale."""
-    if settings.timeseries or (settings.uses_atlas and (settings.model or settings.atlas in BUILT_IN)):
+def atlas_files(name_or_path: str, space: str, labels_file: str | None) -> list[Path]:
+    """The user's files that define an atlas or a template, whose change makes results stale."""
+    if name_or_path in BUILT_IN:
         return []
-    image = atlas_image(settings.atlas, space) if settings.uses_atlas else Path(settings.template or "")
-    open_image(image)
-    return [image, *filter(None, [Path(settings.atlas_labels) if settings.atlas_labels else table_beside(image)])]
+    open_image(image := atlas_image(name_or_path, space))
+    return [image, *filter(None, [Path(labels_file) if labels_file else table_beside(image)])]
 
 
 def _names_within(path: Path) -> tuple[dict[int, dict[str, str]], list[str]]:

@@ -1,7 +1,9 @@
 """Making regions of a scaffold's labels."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +13,12 @@ from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.label_tables import unique_names
-from dfnc_nipype.regions.atlases import Atlas
-from dfnc_nipype.regions.parcellation import Regions
-from dfnc_nipype.regions.scaffold import Scaffold, build_scaffold
-from dfnc_nipype.regions.sketches import SKETCH_LENGTH, sketch_run
-from dfnc_nipype.settings import MAX_REGIONS, Settings
+from dfnc_nipype.io.matrices import MAX_REGIONS
+from dfnc_nipype.regions.options import RegionOptions
+from dfnc_nipype.regions.parcellation import LearningCleaning, Regions
+from dfnc_nipype.regions.scaffold import Scaffold, learning_cleaning
+from dfnc_nipype.regions.sketches import sketch_run
+from dfnc_nipype.signals.options import CleaningOptions
 
 # Of a label, runs that see under half are ignored, and then voxels that a fifth of the runs miss.
 _MIN_LABEL_SEEN = 0.5
@@ -31,16 +34,33 @@ class _Parts(NamedTuple):
     sums: np.ndarray  # of each part's signals
 
 
-def learn_regions(sample: list[Run], atlas: Atlas, settings: Settings, n_threads: int = 1) -> Regions:
-    """All of the parcellation, in one process."""
-    scaffold = build_scaffold(sample, atlas, settings)
-    voxels, length = scaffold.voxels, SKETCH_LENGTH // len(sample)
-    with ThreadPoolExecutor(n_threads) as threads:
-        sketches = list(threads.map(lambda run: sketch_run(run, scaffold.grid, voxels, length, settings), sample))
-    return make_regions(scaffold, sketches, settings, n_threads)
+def learn_regions(
+    scaffold: Scaffold,
+    sample: Sequence[Run],
+    options: RegionOptions,
+    n_threads: int = 1,
+    sketches: Mapping[str, np.ndarray] | None = None,
+) -> Regions:
+    """The regions, from a sample of runs. ``sketches`` has theirs by name, if other jobs have made them."""
+    if sketches is None and options.splits:
+        with ThreadPoolExecutor(n_threads) as threads:
+            made = threads.map(lambda run: sketch_run(run, scaffold, len(sample), options), sample)
+            sketches = {run.name: sketch for run, sketch in zip(sample, made, strict=True)}
+    if sketches:
+        sample = [run for run in sample if run.name in sketches]
+    regions = _make_regions(scaffold, [sketches[run.name] for run in sample] if sketches else [], options, n_threads)
+    cleanings = [learning_cleaning(run, options) for run in sample] if sketches else []
+    return replace(regions, sample=sorted(run.name for run in sample), cleanings=_count_cleanings(cleanings))
 
 
-def make_regions(scaffold: Scaffold, sketches: Sequence[np.ndarray], settings: Settings, n_threads: int = 1) -> Regions:
+def _count_cleanings(cleanings: Iterable[CleaningOptions]) -> list[LearningCleaning]:
+    counts = Counter((one.denoise, one.high_pass, one.low_pass) for one in cleanings)
+    return [LearningCleaning(*cleaning, n_runs) for cleaning, n_runs in counts.most_common()]
+
+
+def _make_regions(
+    scaffold: Scaffold, sketches: Sequence[np.ndarray], options: RegionOptions, n_threads: int
+) -> Regions:
     """Split each label by its rows of the runs' sketches. Without sketches, labels stay whole."""
     voxels, grid = scaffold.voxels, scaffold.grid
     sorted_labels = scaffold.labels[voxels]
@@ -52,7 +72,7 @@ def make_regions(scaffold: Scaffold, sketches: Sequence[np.ndarray], settings: S
 
     def split(label: int) -> _Parts:
         signals = [np.asarray(sketch[spans[label]], np.float32) for sketch in sketches]
-        return _split(signals, grid, voxels[spans[label]], label, settings)
+        return _split(signals, grid, voxels[spans[label]], label, options)
 
     with ThreadPoolExecutor(n_threads) as threads:  # each label has its own seed, so threads change no result
         splits = dict(zip(spans, threads.map(split, spans), strict=True))
@@ -72,13 +92,13 @@ def make_regions(scaffold: Scaffold, sketches: Sequence[np.ndarray], settings: S
             rows.append({"index": len(rows) + 1, "name": name} | _describe_region(label_rows[-1], members, grid))
     if len(rows) > MAX_REGIONS:
         raise InputError(
-            f"{settings.atlas}: gives {len(rows):,} regions, over the limit of {MAX_REGIONS:,}. Use a coarser atlas, or"
+            f"{options.atlas}: gives {len(rows):,} regions, over the limit of {MAX_REGIONS:,}. Use a coarser atlas, or"
             " raise --min-region-size."
         )
     table = pd.DataFrame(rows)
     table["name"] = unique_names(table["name"], table["index"])
     dissimilarity = _dissimilarity(np.vstack([one.sums for one in splits.values()])) if sketches else None
-    return Regions(grid, labels, table, pd.DataFrame(label_rows), dissimilarity)
+    return Regions(grid, labels, table, pd.DataFrame(label_rows), dissimilarity, scaffold.atlas.warnings)
 
 
 def _describe_region(label: dict[str, Any], voxels: np.ndarray, grid: Grid) -> dict[str, Any]:
@@ -91,16 +111,16 @@ def _describe_region(label: dict[str, Any], voxels: np.ndarray, grid: Grid) -> d
     return row
 
 
-def _split(signals: list[np.ndarray], grid: Grid, voxels: np.ndarray, label: int, settings: Settings) -> _Parts:
+def _split(signals: list[np.ndarray], grid: Grid, voxels: np.ndarray, label: int, options: RegionOptions) -> _Parts:
     if not signals:
         return _Parts(np.zeros(len(voxels), int), "whole", np.nan, np.empty((1, 0)))
-    parts, outcome, silhouette = _split_seen(signals, grid, voxels, label, settings)
+    parts, outcome, silhouette = _split_seen(signals, grid, voxels, label, options)
     members = np.eye(parts.max() + 2, dtype=np.float32)[parts, :-1].T
     return _Parts(parts, outcome, silhouette, np.hstack([members @ one for one in signals]))
 
 
 def _split_seen(
-    signals: list[np.ndarray], grid: Grid, voxels: np.ndarray, label: int, settings: Settings
+    signals: list[np.ndarray], grid: Grid, voxels: np.ndarray, label: int, options: RegionOptions
 ) -> tuple[np.ndarray, str, float]:
     from dfnc_nipype.regions.splitting import Geometry, Splitting, split_label  # SciPy's clustering is slow to import
 
@@ -111,9 +131,9 @@ def _split_seen(
         return np.zeros(len(voxels), int), "whole: too few voxels have a signal in most runs", np.nan
     reach = 1.01 * float(np.linalg.norm(grid.voxel_sizes))  # voxels that share a corner touch
     geometry = Geometry(grid.coordinates(voxels[rows]) if grid.is_volume else None, grid.voxel_volume, reach)
-    options = Splitting(settings.n_components, settings.min_region_size, settings.cluster_selection, settings.connected)
-    rng = np.random.default_rng([settings.random_seed, label])
-    split = split_label(np.hstack([signals[run][rows] for run in runs]), geometry, options, rng)
+    splitting = Splitting(options.n_components, options.min_region_size, options.cluster_selection, options.connected)
+    rng = np.random.default_rng([options.random_seed, label])
+    split = split_label(np.hstack([signals[run][rows] for run in runs]), geometry, splitting, rng)
     parts = np.full(len(voxels), -1 if split.regions.max() else 0)
     parts[rows] = split.regions
     return parts, split.outcome, split.silhouette

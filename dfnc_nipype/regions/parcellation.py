@@ -1,42 +1,51 @@
 """The regions, written as a BIDS atlas and read back."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dfnc_nipype.engine.earlier_regions import STUDY_REGIONS
-from dfnc_nipype.engine.model import read_model, regions_root
-from dfnc_nipype.engine.receipts import Receipt
-from dfnc_nipype.engine.staging import Piece
-from dfnc_nipype.engine.stamps import Inputs
-from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import Run, Study, split_name, stem
-from dfnc_nipype.io.files import read_json, reading, write_bytes
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.files import Place, from_plain, read_json, to_plain
 from dfnc_nipype.io.grids import Grid
-from dfnc_nipype.io.identity import content_digest, fingerprint
 from dfnc_nipype.io.images import label_image, read_maps, write_image
+from dfnc_nipype.io.names import split_name, stem
 from dfnc_nipype.io.output_tables import read_table, write_matrix, write_table
-from dfnc_nipype.regions.atlases import check_space, region_files
-from dfnc_nipype.regions.scaffold import study_sample
-from dfnc_nipype.settings import CLEANING, REGIONS, Settings
+from dfnc_nipype.regions.atlases import load_atlas
+from dfnc_nipype.regions.columns import COLUMNS
+from dfnc_nipype.signals.extraction import RegionMeans
 
 
-@dataclass
+@dataclass(frozen=True)
+class LearningCleaning:
+    """How some of the sample's runs were cleaned."""
+
+    denoise: str
+    high_pass: float
+    low_pass: float
+    n_runs: int
+
+
+@dataclass(frozen=True)
 class Regions:
     grid: Grid
     labels: np.ndarray  # each voxel's region, from 1; 0 is none
     table: pd.DataFrame  # a row a region
     label_table: pd.DataFrame  # a row an atlas label
     dissimilarity: np.ndarray | None = None
+    warnings: list[str] = field(default_factory=list)
+    sample: list[str] = field(default_factory=list)  # the runs that they were learnt from
+    cleanings: list[LearningCleaning] = field(default_factory=list)
 
     @property
     def names(self) -> list[str]:
         return self.table["name"].tolist()
+
+    @property
+    def image(self) -> Any:
+        return label_image(self.grid, self.labels, self.names)
 
     @property
     def kept_share(self) -> float:
@@ -44,114 +53,55 @@ class Regions:
         return float(kept.sum() / (kept / self.label_table.set_index("index")["kept_share"]).sum())
 
 
-def regions_key(sample: Sequence[Run], space: str, settings: Settings) -> tuple[str, Inputs]:
-    """What the regions depend on. Whole labels need only the sample's masks."""
-    files = [Path(settings.model, "group", "model.json")] if settings.model else region_files(settings, space)
-    sources = [(path.name, content_digest(path)) for path in files]
-    options = settings.values(REGIONS) | {"atlas": os.path.basename(settings.atlas), "atlas_labels": None}
-    learnt = [settings.values(CLEANING), settings.random_seed] if settings.regions == "hdbscan" else []
-    own = {run.name: run.inputs(settings.denoise) for run in sample}
-    inputs = Inputs(
-        {
-            f"{name} {role}": path
-            for name, one in own.items()
-            for role, path in one.files.items()
-            if learnt or role in ("mask", "to_template")
-        },
-        {f"{name} {fact}": value for name, one in own.items() for fact, value in one.facts.items()},
-    )
-    return fingerprint(list(own), space, options, learnt, sources), inputs
-
-
-def settle_sample(study: Study, settings: Settings, name: str) -> list[Run]:
-    """The runs to learn the regions called ``name`` from.
-
-    New regions would make useless the signals of runs whose content was dropped, so then the earlier sample stands.
-    """
-    receipt = Receipt(settings.output_dir, name)
-    unfetched = {run.name: run for run in study.candidates + study.runs if run.unfetched and not run.problem}
-    at_stake = [run for run in unfetched.values() if run.has_signals_in(receipt.root)]
-    if isinstance(stored := receipt.stored(), dict):
-        earlier = [run for run in study.candidates if run.name in stored["sample"]]
-        needed = at_stake or any(run.unfetched for run in earlier)
-        if needed and receipt.result(*regions_key(earlier, study.space, settings)):
-            return earlier
-    if at_stake:
-        raise InputError(
-            f"{at_stake[0].unfetched} The regions would have to be learnt again, as the settings, the version or their"
-            " sample has changed, and the signals of runs that are not fetched could not be renewed. Fetch those, or"
-            " use a new OUTPUT. To leave people out and keep the regions, use --participant-label, not --exclude."
-        )
-    return study_sample(study, settings)
-
-
-def regions_piece(image: str) -> Piece:
-    """The piece that a label image belongs to, with the image's path within it as its result."""
-    root = Path(image).parents[2]
-    name = Path(image).relative_to(root)
-    return Piece(f"regions/{name.parts[0]}" if name.parts[0][:4] == "sub-" else STUDY_REGIONS, str(root), str(name))
-
-
-def regions_identity(image: str) -> list[str]:
-    """How signals and states name the regions that they were made with: the image's path in OUTPUT, and its digest."""
-    return [regions_piece(image).result, content_digest(image)]
-
-
-def write_regions(
-    receipt: Receipt, regions: Regions, atlas: dict[str, Any], space: str, person: str | None = None
-) -> str:
-    """Write the image and its tables, and return the image's path within OUTPUT. ``atlas`` describes the source."""
-    name = atlas["name"]
-    start = f"sub-{person}/anat/sub-{person}_space-{space}" if person else f"tpl-{space}/anat/tpl-{space}"
-    prefix = f"{start}_atlas-{name}" + ("" if regions.dissimilarity is None else "_seg-hdbscan")
-    image = f"{prefix}_dseg" + (".nii.gz" if regions.grid.is_volume else ".dlabel.nii")
-    write_image(receipt.claim(image), label_image(regions.grid, regions.labels, regions.names))
+def write_regions(place: Place, regions: Regions, atlas: str, space: str, person: str | None = None) -> str:
+    """Write the image and its tables, and return the image's path within the place."""
+    prefix = f"{paths.regions_start(space, person)}_atlas-{atlas}"
+    if regions.dissimilarity is not None:
+        prefix += "_seg-hdbscan"
+    image = f"{prefix}_dseg.nii.gz" if regions.grid.is_volume else f"{prefix}_dseg.dlabel.nii"
+    write_image(place(image), regions.image)
     about = {
         "NumberOfRegions": len(regions.table),
         "KeptShare": regions.kept_share,
-        "LearntFrom": atlas["sample"],
-        "Warnings": atlas["warnings"],
+        "LearntFrom": regions.sample,
+        "Cleaning": to_plain(regions.cleanings),
+        "Warnings": regions.warnings,
+        "SkullStripped": True,
     }
-    write_table(receipt, f"{prefix}_dseg", regions.table, about | {"SkullStripped": True})
-    write_table(receipt, f"{prefix}_labels", regions.label_table)
+    write_table(place, f"{prefix}_dseg", regions.table, COLUMNS, about)
+    write_table(place, f"{prefix}_labels", regions.label_table, COLUMNS)
     if regions.dissimilarity is not None:
-        text = "One minus the correlation with this region's mean signal."
-        write_matrix(
-            receipt,
-            f"{prefix}_stat-dissimilarity_relmat",
-            regions.dissimilarity,
-            regions.names,
-            {},
-            text,
-            labelled=True,
-        )
+        name, text = f"{prefix}_stat-dissimilarity_relmat", "One minus the correlation with this region's mean signal."
+        write_matrix(place, name, regions.dissimilarity, regions.names, {}, text, labelled=True)
     return image
-
-
-def adopt_regions(receipt: Receipt, model: str, space: str) -> tuple[str, dict[str, str]]:
-    """Copy a model's regions. Returns the image's path within OUTPUT, and the atlas's description."""
-    image, root = Path(read_model(model)["regions_file"]), regions_root(model)
-    check_space(root / image, space)
-    prefix, atlas = stem(image).removesuffix("_dseg"), split_name(image.name)[0]["atlas"]
-    endings = ("dseg.tsv", "dseg.json", "labels.tsv", "labels.json")
-    optional = sorted((root / image.parent).glob(f"{prefix}_stat-dissimilarity_relmat.*"))
-    for name in (image.name, *(f"{prefix}_{ending}" for ending in endings), *(path.name for path in optional)):
-        with reading(path := root / image.with_name(name), "a part of the model"):
-            content = path.read_bytes()
-        write_bytes(receipt.claim(str(image.with_name(name))), content)
-    return str(image), {"Name": atlas, "License": read_json(Path(model, f"atlas-{atlas}_description.json"))["License"]}
 
 
 def read_regions(image: str) -> Regions:
     grid, maps = read_maps(image)
+    about = read_json(beside(image, "dseg.json"))
     return Regions(
-        grid, maps[0].astype(np.int64), read_table(_beside(image, "dseg.tsv")), read_table(_beside(image, "labels.tsv"))
+        grid,
+        maps[0].astype(np.int64),
+        read_table(beside(image, "dseg.tsv")),
+        read_table(beside(image, "labels.tsv")),
+        warnings=about["Warnings"],
+        sample=about["LearntFrom"],
+        cleanings=from_plain(about.get("Cleaning", []), list[LearningCleaning]),
     )
 
 
-def regions_sidecar(image: str) -> dict[str, Any]:
-    return read_json(_beside(image, "dseg.json"))
+def region_means(image: str) -> RegionMeans:
+    """The ``Extractor`` for regions that were written here, or for any other label image."""
+    entities = [f"{key}-{value}" for key, value in split_name(image)[0].items() if key in ("atlas", "seg")]
+    tag = "_".join([*entities, "stat-mean"])
+    if os.path.exists(beside(image, "labels.json")):
+        regions = read_regions(image)
+        return RegionMeans(regions.grid, regions.labels, regions.names, tag)
+    atlas = load_atlas(image, None)
+    numbers = np.searchsorted([0, *atlas.table], atlas.labels)
+    return RegionMeans(atlas.grid, numbers, [row["name"] for row in atlas.table.values()], tag)
 
 
-def _beside(image: str, ending: str) -> str:
+def beside(image: str, ending: str) -> str:
+    """The path of one of the label image's tables."""
     return os.path.join(os.path.dirname(image), stem(image).removesuffix("dseg") + ending)

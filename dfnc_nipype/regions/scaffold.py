@@ -1,29 +1,40 @@
 """What regions are learnt from: a sample of runs, and the atlas on their grid."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import Run, Study
-from dfnc_nipype.ingestion.study import nothing_usable
+from dfnc_nipype.errors import InputError, NotFetchedError
+from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.files import blame
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import Series
 from dfnc_nipype.regions.atlases import Atlas
-from dfnc_nipype.settings import Settings
+from dfnc_nipype.regions.options import RegionOptions
 from dfnc_nipype.signals.extraction import plan_image
+from dfnc_nipype.signals.options import CleaningOptions
 
 SAMPLE_RUNS = 20
 
 
-@dataclass
+@dataclass(frozen=True)
+class AtlasNote:
+    """What the regions' files say of their source."""
+
+    name: str
+    licence: str
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
 class Scaffold:
     grid: Grid
     labels: np.ndarray  # the atlas on the grid: the labels that are covered well enough, within the study's mask
     table: list[dict[str, Any]]  # a row for each of the atlas's labels
+    atlas: AtlasNote
 
     @property
     def voxels(self) -> np.ndarray:
@@ -32,24 +43,14 @@ class Scaffold:
         return labelled[np.argsort(self.labels[labelled], kind="stable")]
 
 
-def study_sample(study: Study, settings: Settings) -> list[Run]:
-    """The runs that the study's regions come from. A model's need none."""
-    if settings.model:
-        return []
-    sample, problems = draw_sample(study.candidates, settings)
-    if not sample:
-        raise nothing_usable(problems + [run.problem for run in study.runs if run.problem])
-    return sample
-
-
-def draw_sample(candidates: Iterable[Run], settings: Settings) -> tuple[list[Run], list[str]]:
+def draw_sample(candidates: Iterable[Run], options: RegionOptions) -> tuple[list[Run], list[str]]:
     """The first runs whose headers, masks and confounds allow their use; and why others were passed over."""
     sample, problems = [], []
     for run in candidates:
         try:
-            plan_image(run, settings)
+            learning_cleaning(run, options)
         except InputError as error:
-            problems.append(str(error))
+            problems.append(error.message)
         else:
             sample.append(run)
         if len(sample) == SAMPLE_RUNS:
@@ -57,7 +58,29 @@ def draw_sample(candidates: Iterable[Run], settings: Settings) -> tuple[list[Run
     return sample, problems
 
 
-def build_scaffold(sample: list[Run], atlas: Atlas, settings: Settings) -> Scaffold:
+def require_sample(candidates: Iterable[Run], options: RegionOptions) -> list[Run]:
+    """For callers that keep no list of the runs that were passed over."""
+    sample, problems = draw_sample(candidates, options)
+    if problems:
+        raise InputError(problems[0])
+    return sample
+
+
+def learning_cleaning(run: Run, options: RegionOptions) -> CleaningOptions:
+    """The best of the learning's cleanings that the run allows, and that leaves half of its independent values."""
+    if run.unfetched:
+        raise NotFetchedError(run.unfetched)
+    *better, last = options.cleanings
+    for candidate in better:
+        with suppress(InputError):
+            cleaning = plan_image(run, candidate)
+            if cleaning.degrees_of_freedom >= cleaning.n_regressors:
+                return candidate
+    plan_image(run, last)
+    return last
+
+
+def build_scaffold(sample: list[Run], atlas: Atlas, options: RegionOptions) -> Scaffold:
     """The atlas on the sample's most common grid. The study's mask is where half of the runs' masks are."""
     series = [Series(run.source) for run in sample]
     grid = max((one.grid for one in series), key=lambda grid: sum(grid.matches(one.grid) for one in series))
@@ -86,7 +109,7 @@ def build_scaffold(sample: list[Run], atlas: Atlas, settings: Settings) -> Scaff
         }
         if not size:
             row["outcome"] = "left out: no voxel of it remains on the BOLD grid after resampling"
-        elif not n_covered or row["coverage"] < settings.min_coverage:
+        elif not n_covered or row["coverage"] < options.min_coverage:
             row["outcome"] = f"left out: {row['coverage']:.0%} of it lies in the brain mask, under --min-coverage"
         table.append(row)
     usable = np.isin(labels, [row["index"] for row in table if row["outcome"] is None])
@@ -95,4 +118,6 @@ def build_scaffold(sample: list[Run], atlas: Atlas, settings: Settings) -> Scaff
             f"{atlas.source}: the atlas misses the brain. None of its {len(ids)} labels overlaps enough with the mask"
             f" of {sample[0].source}. Give an --atlas in the runs' space, or lower --min-coverage."
         )
-    return Scaffold(grid, np.where(usable & (inside | (settings.regions == "atlas")), labels, 0), table)
+    if options.splits:
+        usable &= inside
+    return Scaffold(grid, np.where(usable, labels, 0), table, AtlasNote(atlas.name, atlas.licence, atlas.warnings))

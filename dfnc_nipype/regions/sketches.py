@@ -7,12 +7,12 @@ import scipy
 
 from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.files import blame
-from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import Series
-from dfnc_nipype.settings import Settings
+from dfnc_nipype.regions.options import RegionOptions
+from dfnc_nipype.regions.scaffold import Scaffold, learning_cleaning
 from dfnc_nipype.signals.cleaning import Cleaning
 from dfnc_nipype.signals.confounds import plan_cleaning
-from dfnc_nipype.signals.extraction import without_artefacts
+from dfnc_nipype.signals.runs import without_artefacts
 from dfnc_nipype.signals.spikes import N_PATCHES, patch_means
 
 SKETCH_LENGTH = 1600  # values for each voxel, over all sampled runs
@@ -20,37 +20,38 @@ _MAX_SKETCHED_VOLUMES = 2000
 _BLOCK_VOLUMES = 64
 
 
-def sketch_run(run: Run, grid: Grid, voxels: np.ndarray, length: int, settings: Settings) -> np.ndarray:
-    """Voxels × at most ``length``: cleaned signals on random orthogonal axes, which keeps their correlations.
+def sketch_run(run: Run, scaffold: Scaffold, n_runs: int, options: RegionOptions) -> np.ndarray:
+    """Voxels × its share among ``n_runs``: cleaned signals on random orthogonal axes, which keeps their correlations.
 
     Cleaning and projection are one matrix, applied as volumes stream past. Rows have unit variance;
     a voxel that is outside the mask, constant or not finite is all zero.
     """
-    series = Series(run.source)
-    cleaning, _ = plan_cleaning(run, series.n_volumes, settings)
-    own = series.grid.voxels_of(grid, voxels, run.to_template)
+    series, voxels, length = Series(run.source), scaffold.voxels, SKETCH_LENGTH // n_runs
+    chosen = learning_cleaning(run, options)
+    cleaning, _ = plan_cleaning(run, series.n_volumes, chosen)
+    own = series.grid.voxels_of(scaffold.grid, voxels, run.to_template)
     inside = np.append(series.mask(run.mask), False)[own]
     # Volumes are read in file order, which the cache prefers, and put in label order at the end.
     read, order = np.unique(own[inside], return_inverse=True)
     with blame(run.source):
-        sketch, patches = _stream_sketch(series, read, cleaning, length, settings)
-        sound, _ = without_artefacts(cleaning, patches, run, settings)
+        sketch, patches = _stream_sketch(series, read, cleaning, length, options)
+        sound, _ = without_artefacts(cleaning, patches, run, chosen)
         if sound is not cleaning:  # rare: worth a second reading
-            sketch, _ = _stream_sketch(series, read, sound, length, settings)
+            sketch, _ = _stream_sketch(series, read, sound, length, options)
     result = np.zeros((len(voxels), sketch.shape[1]), np.float16)
     result[inside] = sketch.astype(np.float16)[order]
     return result
 
 
 def _stream_sketch(
-    series: Series, voxels: np.ndarray, cleaning: Cleaning, length: int, settings: Settings
+    series: Series, voxels: np.ndarray, cleaning: Cleaning, length: int, options: RegionOptions
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sketch, and each volume's ``patch_means``."""
     sketched = cleaning.kept & (cleaning.kept.cumsum() <= _MAX_SKETCHED_VOLUMES)
-    operator = _sketch_operator(replace(cleaning, kept=sketched), length, settings.random_seed)
+    operator = _sketch_operator(replace(cleaning, kept=sketched), length, options.random_seed)
     sketch = np.zeros((len(voxels), len(operator)), np.float32)
     block, patches = np.empty((_BLOCK_VOLUMES, len(voxels)), np.float32), np.zeros((series.n_volumes, N_PATCHES))
-    volumes = series.volumes(cleaning.kept, voxels, settings.smoothing_mm)
+    volumes = series.volumes(cleaning.kept, voxels, options.smoothing)
     with np.errstate(invalid="ignore", over="ignore"):
         for index, (time, volume) in enumerate(zip(np.flatnonzero(cleaning.kept), volumes, strict=True)):
             patches[time] = patch_means(volume)

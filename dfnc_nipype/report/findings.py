@@ -1,15 +1,19 @@
 """What the report opens with: warnings and findings, in plain words."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dfnc_nipype.core import words
 from dfnc_nipype.core.words import count, listing
-from dfnc_nipype.report.outputs import Outputs
+from dfnc_nipype.io.model import Contrast
+from dfnc_nipype.measures.kinds import Tested, in_words, tested_columns
+from dfnc_nipype.report.tables import excluded_regions, excluded_runs, site_word
+from dfnc_nipype.results import Results
+from dfnc_nipype.signals.options import CleaningOptions
 from dfnc_nipype.signals.spikes import SUSPECT_SCORE
+from dfnc_nipype.statistics.options import NullOptions
 
 _STABLE_R = 0.8
 _LEVEL = 0.05
@@ -19,24 +23,24 @@ _MOSTLY_SITE = 0.5  # of the variance in occupancy
 _SITES_APART = 0.3  # in occupancy
 
 
-def warnings(outputs: Outputs) -> Iterator[str]:
-    settings, states, runs = outputs.settings, outputs.states, outputs.runs
+def warnings(results: Results) -> Iterator[str]:
+    settings, states, runs = results.settings, results.table("state_checks"), results.metrics
     yield from _recurrence(states)
-    yield from _sites(outputs)
+    yield from _sites(results)
     yield from _spikes(states)
-    elbow = outputs.model.get("elbow")
-    if settings.n_states is None and elbow and not elbow["clear"]:
+    elbow = results.model.elbow
+    if settings.n_states is None and elbow and not elbow.clear:
         yield (
-            f"There is no clear elbow. {outputs.n_states} states is the best candidate, but the data do not single out "
+            f"There is no clear elbow. {results.n_states} states is the best candidate, but the data do not single out "
             "that number; check that your conclusions hold with another --n-states."
         )
-    elif settings.n_states is None and elbow and outputs.n_states == settings.max_states > 2:
+    elif settings.n_states is None and elbow and results.n_states == settings.max_states > 2:
         yield "The elbow lies at --max-states. Raise it to see whether more states fit better."
-    if n_excluded := len(outputs.excluded_runs):
+    if n_excluded := len(excluded_runs(results)):
         yield f"{count(n_excluded, 'run')} of {n_excluded + len(runs)} left out; group/excluded.tsv gives the reasons."
-    if n_lost := len(outputs.excluded_regions):
+    if n_lost := len(excluded_regions(results)):
         yield f"{count(n_lost, 'region or label', 'regions or labels')} left out; group/excluded.tsv gives the reasons."
-    if outputs.regions and (kept := outputs.regions.kept_share) < _FEW_VOXELS_KEPT:
+    if results.regions and (kept := results.regions.kept_share) < _FEW_VOXELS_KEPT:
         yield f"Only {kept:.0%} of the labelled voxels belong to a region. --regions atlas keeps them all."
     if n_unknown := runs["mean_fd"].isna().sum():
         which = "" if n_unknown == len(runs) else f" for {count(n_unknown, 'run')} of {len(runs)}"
@@ -45,7 +49,7 @@ def warnings(outputs: Outputs) -> Iterator[str]:
         yield "Censoring for motion was turned off."
     if unvisited := _states(states, states["n_people"] == 0):
         yield f"Nobody visits {unvisited}."
-    if len(outputs.people) > 3:
+    if len(results.participant_metrics) > 3:
         for row in states[states["top_share"] > 0.5].itertuples():
             yield f"One person dominates state {row.state}: {row.top_participant} has {row.top_share:.0%} of its time."
     if "split_half_r_distinctive" in states and (
@@ -59,36 +63,39 @@ def warnings(outputs: Outputs) -> Iterator[str]:
             f"Cleaning leaves under {_FEW_DEGREES_OF_FREEDOM} independent values in {count(n_poor, 'run')}. Consider a"
             f" wider band{'' if settings.timeseries else ', or a smaller --denoise'}."
         )
-    if settings.high_pass_hz < 0.99 / settings.window:
+    if (
+        results.connectivity.seconds
+        and settings.options(CleaningOptions).high_pass < 0.99 / results.connectivity.seconds
+    ):
         yield "The high-pass is below 1 / window, so slow drifts can look like changes of connectivity."
-    if outputs.contrast and not settings.adjust:
+    if results.contrast and not settings.adjust:
         yield "With --no-adjust, an effect may come from motion, censoring, site, scan length or TR."
-    if outputs.contrast and (left_out := list(outputs.contrast["left_out"])):
+    if results.contrast and (left_out := results.table("statistics_excluded")["participant_id"].tolist()):
         yield (
             f"The tests leave out {count(len(left_out), 'person', 'people')} with missing values: {listing(left_out)}."
         )
-    yield from outputs.model["warnings"]
+    yield from results.model.warnings
 
 
-def findings(outputs: Outputs) -> Iterator[str]:
-    settings, states, people = outputs.settings, outputs.states, outputs.people
+def findings(results: Results) -> Iterator[str]:
+    settings, states, people = results.settings, results.table("state_checks"), results.participant_metrics
     how = "taken from a model" if settings.model else "as asked" if settings.n_states else "chosen at the elbow"
     yield (
-        f"{outputs.n_states} states ({how}) among {len(outputs.nodes)} regions, in {count(len(outputs.runs), 'run')}"
+        f"{results.n_states} states ({how}) among {len(results.nodes)} regions, in {count(len(results.metrics), 'run')}"
         f" of {count(len(people), 'person', 'people')}. They take"
         f" {listing((f'{share:.0%}' for share in states['occupancy']), 12)} of the time."
     )
-    if outputs.contrast:
-        yield _contrast(outputs.contrast, outputs.statistics, outputs.n_states)
-    if len(outputs.null):
-        yield _null(outputs.null.iloc[0], settings.null_states)
+    if results.contrast:
+        yield _contrast(results.contrast, results.table("statistics"), results.n_states)
+    if results.null is not None:
+        yield _null(results.null.iloc[0], settings.options(NullOptions).k)
     elif not settings.model:
         yield "Clustering finds states in stationary noise too. This analysis did not test against that; --null does."
 
 
-def order_verdict(outputs: Outputs) -> str:
+def order_verdict(results: Results) -> str:
     """Whether a smaller L would have given the same two-step states."""
-    orders, largest = outputs.orders, outputs.settings.max_order
+    orders, largest = results.table("max_order"), results.settings.max_order
     changed = orders.loc[~(orders["r_distinctive"] >= 0.95), "max_order"]
     if not len(changed):
         return f"The two-step states would not change with any smaller L, down to {orders['max_order'].min()}."
@@ -98,7 +105,7 @@ def order_verdict(outputs: Outputs) -> str:
             f" {changed.max()}."
         )
     return f"The two-step states still change between L = {changed.max()} and L = {largest}." + (
-        " They give the refinement only one of its starts." if outputs.settings.refine else " Try a larger --max-order."
+        " They give the refinement only one of its starts." if results.settings.refine else " Try a larger --max-order."
     )
 
 
@@ -115,12 +122,12 @@ def _recurrence(states: pd.DataFrame) -> Iterator[str]:
         yield f"There is only one visit to {once}: an unbroken stretch of time that never recurs."
 
 
-def _sites(outputs: Outputs) -> Iterator[str]:
-    states = outputs.states
+def _sites(results: Results) -> Iterator[str]:
+    states = results.table("state_checks")
     if "site_p" not in states:
         return
     differing = states["site_p"] < _LEVEL / len(states)
-    means, site = outputs.table("sites").set_index("site"), outputs.site_word
+    means, site = results.table("sites").set_index("site"), site_word(results)
     spans = np.ptp(means.filter(like="occupancy_").to_numpy(), axis=0)
     is_site = differing & (states["site_variance"] >= _MOSTLY_SITE) & (spans >= _SITES_APART)
     for row in states[is_site].itertuples():
@@ -144,17 +151,18 @@ def _spikes(states: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _contrast(contrast: dict[str, Any], table: pd.DataFrame, n_states: int) -> str:
-    start = f"Test of {contrast['label']}, in {contrast['n_people']} people:"
-    if (causes := listing(contrast["inseparable"])) and contrast["too_few"]:
+def _contrast(contrast: Contrast, table: pd.DataFrame, n_states: int) -> str:
+    start = f"Test of {contrast.label}, in {contrast.n_people} people:"
+    if (causes := listing(contrast.inseparable)) and contrast.too_few:
         return (
             f"{start} they are too few to allow for {causes}, so nothing was tested. --no-adjust tests it regardless."
         )
     if causes:
         return (
-            f"{start} {contrast['name']} cannot be told apart from {causes} in these people, so nothing was tested."
+            f"{start} {contrast.name} cannot be told apart from {causes} in these people, so nothing was tested."
             " Any difference could come from either. --no-adjust tests it regardless."
         )
+    tested_as = tested_columns(n_states)
     found, untested = table[table["p_corrected"] <= _LEVEL], table["p_corrected"].isna()
     if untested.all():
         sentences = [f"{start} no measure could be tested."]
@@ -162,25 +170,26 @@ def _contrast(contrast: dict[str, Any], table: pd.DataFrame, n_states: int) -> s
         smallest = table["p_corrected"].min()
         sentences = [f"{start} no measure shows an effect after correction (smallest corrected p = {smallest:.2g})."]
         # Five people have 2⁵ flips of sign, and six have at most 20 ways to form two groups.
-        if contrast["n_people"] <= (6 if contrast["kind"] == "difference" else 5):
+        if contrast.n_people <= (6 if contrast.kind == "difference" else 5):
             sentences.append("With so few people, p can hardly reach 0.05, whatever the effect.")
     else:
         effects = [
-            f"{words.measure(row.measure)} ({_effect(row, contrast)}, corrected p = {row.p_corrected:.2g})"
+            f"{in_words(row.measure, tested_as[row.measure])} ({_effect(row.effect, tested_as[row.measure], contrast)},"
+            f" corrected p = {row.p_corrected:.2g})"
             for row in found.itertuples()
         ]
         sentences = [f"{start} an effect on {listing(effects)}."]
     if untested.any() and not untested.all():
-        names = listing(map(words.measure, table["measure"][untested]))
+        names = listing(in_words(column, tested_as[column]) for column in table["measure"][untested])
         sentences.append(f"Not testable, as too few people have it or it does not vary: {names}.")
-    if tested := contrast["states_tested"]:
+    if tested := contrast.states_tested:
         sentences.append(
             f"Edges that differ within {words.states(tested)}, at a false discovery rate of 5%:"
-            f" {contrast['n_edges_found']:,}."
+            f" {contrast.n_edges_found:,}."
         )
-    with_people = contrast["states_with_people"]
+    with_people = contrast.states_with_people
     if others := words.states(state for state in range(1, n_states + 1) if state not in with_people):
-        where = f" in both levels of {contrast['name']}" if contrast["entity"] else ""
+        where = f" in both levels of {contrast.name}" if contrast.kind == "paired" else ""
         sentences.append(
             f"The edges of {others} are not testable, as too few people settle there{where} for this design."
         )
@@ -192,17 +201,14 @@ def _contrast(contrast: dict[str, Any], table: pd.DataFrame, n_states: int) -> s
     return " ".join(sentences)
 
 
-def _effect(row: Any, contrast: dict[str, Any]) -> str:
-    if contrast["kind"] == "levels":
-        return f"partial η² = {row.effect:.2f}"
-    if row.measure.startswith("occupancy"):
-        value, unit = 100 * row.effect, "percentage points"
-    else:
-        value, unit = row.effect, "s" if row.measure.startswith("dwell") else "a minute"
+def _effect(effect: float, measure: Tested, contrast: Contrast) -> str:
+    if contrast.kind == "levels":
+        return f"partial η² = {effect:.2f}"
+    value, unit = measure.spoken_scale * effect, measure.spoken_unit
     amount = f"{value:+,.0f}" if abs(value) >= 100 else f"{value:+.3g}"
-    if contrast["kind"] == "slope":
-        return f"{amount} {unit} per unit of {contrast['name']}"
-    return f"{amount} {unit} in {contrast['name']} {contrast['levels'][1]}"
+    if contrast.kind == "slope":
+        return f"{amount} {unit} per unit of {contrast.name}"
+    return f"{amount} {unit} in {contrast.name} {contrast.levels[1]}"
 
 
 def _null(test: pd.Series, n_states: int) -> str:

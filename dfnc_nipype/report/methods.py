@@ -3,19 +3,17 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from dfnc_nipype import __version__
-from dfnc_nipype.connectivity.windows import MIN_WEIGHT_KEPT
 from dfnc_nipype.core.words import count, listing
-from dfnc_nipype.io.columns import COVARIATES
-from dfnc_nipype.report.outputs import Outputs
+from dfnc_nipype.io.model import Contrast
+from dfnc_nipype.measures.kinds import tested_names
+from dfnc_nipype.report.tables import excluded_runs
+from dfnc_nipype.results import Results
 from dfnc_nipype.signals.cleaning import FILTER_ORDER
+from dfnc_nipype.signals.options import CleaningOptions
 from dfnc_nipype.states.elbow import LOOK_AHEAD
-from dfnc_nipype.states.step_one import N_INIT
-from dfnc_nipype.states.two_step import N_SEARCH_STARTS
+from dfnc_nipype.statistics.columns import COVARIATES
+from dfnc_nipype.statistics.options import NullOptions
 
 _REFERENCES = {
     "Campello et al. 2013": "Density-based clustering based on hierarchical density estimates. LNCS 7819, Springer.",
@@ -89,21 +87,24 @@ _CONFOUNDS = {
     "gsr": "the global signal",
     "acompcor": "the first aCompCor components with their cosines",
 }
-_MAX_TRS_TOLD = 4
 
 
-def methods_text(outputs: Outputs) -> tuple[str, list[str]]:
+def methods_text(results: Results) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
     parts = (_regions, _cleaning, _windows, _states, _tests)
     text = " ".join(
-        [f"The analysis used dfnc-nipype {__version__}.", *(sentence for part in parts for sentence in part(outputs))]
+        [
+            f"The analysis used dfnc-nipype {results.version}.",
+            *(sentence for part in parts for sentence in part(results)),
+        ]
     )
     return text, [f"{key}. {entry}" for key, entry in sorted(_REFERENCES.items()) if key in text]
 
 
-def _regions(outputs: Outputs) -> Iterator[str]:
-    settings, n_regions = outputs.settings, len(outputs.nodes)
-    smoothed = f" after smoothing by {settings.smoothing_mm:g} mm FWHM" if settings.smoothing_mm else ""
+def _regions(results: Results) -> Iterator[str]:
+    settings, n_regions = results.settings, len(results.nodes)
+    fwhm = settings.resolved()["smoothing"]
+    smoothed = f" after smoothing by {fwhm:g} mm FWHM" if fwhm else ""
     if settings.timeseries:
         yield f"It started from the time series of {n_regions} regions."
         return
@@ -119,21 +120,21 @@ def _regions(outputs: Outputs) -> Iterator[str]:
         yield "The regions were those of an earlier analysis."
     elif settings.regions == "atlas":
         yield f"The regions were the labels of {atlas}."
-    else:
-        is_volume = outputs.regions is not None and outputs.regions.grid.is_volume
-        connected = "; connected regions" if settings.connected and is_volume else ""
+    elif regions := results.regions:
+        connected = "; connected regions" if settings.connected and regions.grid.is_volume else ""
         yield (
             f"The labels were those of {atlas}. Within each, regions were sought by HDBSCAN (Campello et al. 2013;"
             f" {_SELECTIONS[settings.cluster_selection]}; a smallest cluster of {settings.min_region_size:g}"
             f" mm³{connected}) on the first {settings.n_components} principal components of its standardised, cleaned"
-            f" voxel signals in {count(len(outputs.sample), 'run')}{smoothed}. A label with no such structure stayed"
+            f" voxel signals in {count(len(regions.sample), 'run')}{smoothed}. A label with no such structure stayed"
             " whole, and voxels that fitted no region were left out."
         )
     yield f"Signals of {n_regions} regions were the means of their voxels that each run covers, without smoothing."
 
 
-def _cleaning(outputs: Outputs) -> Iterator[str]:
-    settings, runs, applied = outputs.settings, outputs.runs, outputs.model["filters"]
+def _cleaning(results: Results) -> Iterator[str]:
+    settings, runs, applied = results.settings, results.metrics, results.model.filters
+    spike_thresh = settings.options(CleaningOptions).spike_thresh
     causes, has_motion = [], runs["mean_fd"].notna()
     if has_motion.any() and settings.fd_thresh:
         where = "" if has_motion.all() else f" (known for {has_motion.sum()} of {len(runs)} runs)"
@@ -142,9 +143,9 @@ def _cleaning(outputs: Outputs) -> Iterator[str]:
         causes.append(f"were among the first {settings.dummy_scans}")
     elif settings.dummy_scans is None and not settings.timeseries:
         causes.append("were marked as not yet in steady state")
-    causes.append("were blank, frozen or missing" if settings.spike_sd else "were blank or missing")
-    if settings.spike_sd:
-        causes.append(f"stood out from their neighbours by over {settings.spike_sd:g} robust standard deviations")
+    causes.append("were blank, frozen or missing" if spike_thresh else "were blank or missing")
+    if spike_thresh:
+        causes.append(f"stood out from their neighbours by over {spike_thresh:g} robust standard deviations")
     share = runs["n_censored"].sum() / runs["n_volumes"].sum()
     yield (
         f"Volumes were censored if they {listing(causes, last='or')}: {runs['n_censored'].sum():,} in all"
@@ -165,7 +166,8 @@ def _cleaning(outputs: Outputs) -> Iterator[str]:
         yield f"Confounds ({listing(confounds, 40)}) were treated alike, and regressed out over the kept volumes."
     yield (
         f"Runs needed {settings.min_time:g} s of kept volumes. The analysis holds {count(len(runs), 'run')} of"
-        f" {count(len(outputs.people), 'person', 'people')}, and left out {count(len(outputs.excluded_runs), 'run')}."
+        f" {count(len(results.participant_metrics), 'person', 'people')},"
+        f" and left out {count(len(excluded_runs(results)), 'run')}."
     )
 
 
@@ -175,85 +177,47 @@ def _band(high_pass: float, low_pass: float) -> str:
     return " and ".join(filters) or "no filter"
 
 
-def _windows(outputs: Outputs) -> Iterator[str]:
-    settings, trs = outputs.settings, sorted(outputs.runs["repetition_time"].unique())
-    widths = [round(settings.window / tr) for tr in trs]
-    boxes = [
-        f"{width} volumes, or {width * tr:.4g} s, at a TR of {tr:g} s" for width, tr in zip(widths, trs, strict=True)
-    ]
-    if len(boxes) > _MAX_TRS_TOLD:
-        lengths = np.multiply(widths, trs)
-        boxes = [f"{lengths.min():.4g} to {lengths.max():.4g} s, at TRs of {trs[0]:g} to {trs[-1]:g} s"]
-    taper = f"; convolved with a Gaussian of σ = {settings.taper_sigma:g} s" if settings.taper_sigma else ""
-    yield (
-        "Connectivity was the Fisher z of the weighted Pearson correlation in a sliding window (a box of"
-        f" {', and of '.join(boxes)}{taper}; a step of one volume; Allen et al. 2014). Windows that kept under"
-        f" {MIN_WEIGHT_KEPT:.0%} of their weight, or in which a region was constant, were dropped."
-    )
-    if settings.remove_run_mean:
-        yield "Each run's mean over its windows was subtracted."
+def _windows(results: Results) -> Iterator[str]:
+    return results.connectivity.describe(sorted(results.metrics["repetition_time"].unique().tolist()))
 
 
-def _states(outputs: Outputs) -> Iterator[str]:
-    settings, k = outputs.settings, outputs.n_states
+def _states(results: Results) -> Iterator[str]:
+    settings, model, runs = results.settings, results.model, results.metrics
     if settings.model:
-        yield f"The {k} states were those of an earlier analysis, and were not refitted."
-    elif settings.clustering == "conventional":
-        yield f"{k} states were found by k-means over all windows (squared Euclidean distance, {N_INIT} starts)."
-    else:
-        yield from _two_steps(outputs)
-    if not (settings.model or settings.n_states):
-        unclear = "" if outputs.model["elbow"]["clear"] else ", which was not clear"
-        largest = max(len(outputs.table("elbow")) - LOOK_AHEAD, 2)
+        yield f"The {model.n_states} states were those of an earlier analysis, and were not refitted."
+    elif model.fit:
+        n_people, n_frames = len(results.participant_metrics), int(runs["n_windows"].sum())
+        yield from results.state_model.describe(model.n_states, n_people, n_frames, model.fit)
+    if model.elbow and not settings.n_states:
+        unclear = "" if model.elbow.clear else ", which was not clear"
+        largest = max(len(results.table("elbow")) - LOOK_AHEAD, 2)
         yield f"Their number was chosen from 2 to {largest} at the elbow of the inertia curve{unclear}."
-    gaps = ", with time and exits scaled up for dropped windows" if outputs.runs["n_dropped"].any() else ""
+    yield results.state_model.assignment
+    gaps = ", with time and exits scaled up for dropped windows" if runs["n_dropped"].any() else ""
     yield (
-        "Each window was assigned to its nearest state. Transitions were counted between adjacent kept windows only, "
-        f"and dwell time was the mean length of a visit, those at the ends of a run included{gaps}."
+        "Transitions were counted between adjacent kept windows only, and dwell time was the mean length of a visit,"
+        f" those at the ends of a run included{gaps}."
     )
 
 
-def _two_steps(outputs: Outputs) -> Iterator[str]:
-    settings, fit = outputs.settings, outputs.model["fit"]
-    yield (
-        f"{outputs.n_states} states were found by two-step clustering (Sendi et al. 2022): k-means for k = 2 to"
-        f" {settings.max_order} in batches of"
-        f" {count(min(settings.batch_size, len(outputs.people)), 'person', 'people')}, and then on the pooled centroids"
-        " (squared Euclidean distance)."
-    )
-    if not settings.refine:
-        return
-    if fit["batch_stride"] > 1:
-        yield f"The pool held the centroids of one batch in {fit['batch_stride']}."
-    competed = f"These states competed with {N_SEARCH_STARTS} further starts of k-means"
-    if fit["is_sampled"]:
-        yield (
-            f"{competed} on a sample of about {fit['n_sampled']:,} of the {outputs.runs['n_windows'].sum():,} windows,"
-            " evenly spaced in time, and the best was kept and updated by one pass over the cohort."
-        )
-    else:
-        yield f"{competed} on all windows, and the best was kept."
-    if fit["is_thinned"]:
-        yield f"Step 1 and that pass used windows up to {fit['step']:.2g} s apart."
-
-
-def _tests(outputs: Outputs) -> Iterator[str]:
-    settings, contrast = outputs.settings, outputs.contrast
-    if contrast and contrast["inseparable"]:
-        why = "the people were too few to allow for" if contrast["too_few"] else "it could not be told apart from"
-        yield f"The effect of {contrast['name']} was not tested, as {why} {listing(contrast['inseparable'])}."
+def _tests(results: Results) -> Iterator[str]:
+    settings, contrast = results.settings, results.contrast
+    if contrast and contrast.inseparable:
+        why = "the people were too few to allow for" if contrast.too_few else "it could not be told apart from"
+        yield f"The effect of {contrast.name} was not tested, as {why} {listing(contrast.inseparable)}."
     elif contrast:
         adjusted = f", adjusted for {names}" if (names := covariates(contrast)) else ""
         scheme = "sign flips of paired differences"
-        if not contrast["entity"]:
+        if contrast.kind != "paired":
             within = f" within {settings.blocks}" if settings.blocks else ""
             scheme = f"sign flips and as many Freedman-Lane permutations{within}; the larger p taken"
         yield (
-            f"The effect of {contrast['name']} on occupancy, dwell time and transition rate was tested with the person"
+            f"The effect of {contrast.name} on {listing(tested_names())} was tested"
+            " with the person"
             f" as the unit{adjusted} (heteroscedasticity-robust Wald statistic; up to {settings.permutations:,}"
             f" {scheme}; max-T correction)."
         )
-    if contrast and contrast["states_tested"]:
+    if contrast and contrast.states_tested:
         yield (
             "Each person's connectivity in a state was the mean of their windows with no other state within half a"
             " window. Its edges were tested in the same model by the F distribution, both as they were and without"
@@ -261,12 +225,13 @@ def _tests(outputs: Outputs) -> Iterator[str]:
             " all states."
         )
     if settings.null:
+        k = settings.options(NullOptions).k
         yield (
-            f"With each run's mean window removed, the variance explained by {settings.null_states} k-means clusters"
+            f"With each run's mean window removed, the variance explained by {k} k-means clusters"
             f" was compared with that in {count(settings.null, 'cohort')} of phase-randomised surrogates, which kept"
             " each run's spectra, static correlations and censored volumes, and were windowed and clustered alike."
         )
 
 
-def covariates(contrast: dict[str, Any]) -> str:
-    return listing(dict.fromkeys([*contrast["given"], *map(COVARIATES.__getitem__, contrast["automatic"])]), 40)
+def covariates(contrast: Contrast) -> str:
+    return listing(dict.fromkeys([*contrast.given, *map(COVARIATES.__getitem__, contrast.automatic)]), 40)

@@ -3,91 +3,129 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import jinja2
-import nibabel as nib
 import pandas as pd
 from matplotlib.figure import Figure
 
 from dfnc_nipype.core.sampling import evenly_spaced
-from dfnc_nipype.engine.receipts import Receipt
-from dfnc_nipype.engine.staging import Piece
-from dfnc_nipype.io.columns import describe
-from dfnc_nipype.io.files import write_bytes, write_json, write_text
-from dfnc_nipype.io.output_tables import read_table
+from dfnc_nipype.errors import InputError
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.derivatives import FORMAT_VERSION
+from dfnc_nipype.io.files import Place, StrPath, under, write_bytes, write_json, write_text
 from dfnc_nipype.report import brains, figures, findings
 from dfnc_nipype.report.methods import covariates, methods_text
-from dfnc_nipype.report.outputs import Outputs
-from dfnc_nipype.settings import Settings
+from dfnc_nipype.report.tables import excluded_regions, excluded_runs, site_word
+from dfnc_nipype.results import Results, load_results
+from dfnc_nipype.statistics.options import NullOptions
 
 _DPI = 130
 _MAX_SEQUENCES = 120
+_MAX_IN_ORDER = 40
 _MAX_STATES_DRAWN = 15
 
 
-def write_report(
-    receipt: Receipt, settings: Settings, pieces: Sequence[Piece], regions_file: str | None, prefixes: list[str]
-) -> None:
-    """``prefixes`` are the runs' paths in OUTPUT, in the order of the metrics."""
-    outputs = Outputs(settings, pieces, regions_file)
-    summary = {"warnings": list(findings.warnings(outputs)), "findings": list(findings.findings(outputs))}
-    text, references = methods_text(outputs)
-    write_json(receipt.claim("logs/summary.json"), summary)
-    write_text(receipt.claim("logs/CITATION.md"), "\n\n".join([text, *references]).replace("<", "&lt;") + "\n")
+def write_report(results: Results | StrPath, folder: StrPath) -> str:
+    """Make the report and its figures from an OUTPUT alone.
+
+    Parameters
+    ----------
+    results : Results or path
+        Of a group analysis in the present format.
+    folder : path
+        Gets ``report.html``, ``figures/``, ``logs/summary.json`` and ``logs/CITATION.md``.
+
+    Returns
+    -------
+    str
+        The path of the page.
+
+    Examples
+    --------
+    >>> from dfnc_nipype.report import write_report
+    >>> write_report("out", "again")
+    'again/report.html'
+    """
+    return render_report(results if isinstance(results, Results) else load_results(results), under(folder))
+
+
+def render_report(results: Results, place: Place) -> str:
+    if results.format != FORMAT_VERSION:
+        raise InputError(
+            f"{results.root}: its results are of version {results.version}, whose methods this report would misstate."
+            " Run the group level again."
+        )
+    if results.state_checks is None:
+        raise InputError(f"{results.root}: has no checks of its states, which a report needs. Run the group level.")
+    summary = {"warnings": list(findings.warnings(results)), "findings": list(findings.findings(results))}
+    text, references = methods_text(results)
+    images = {name: _save(place, name, figure) for name, figure in _figures(results)}
+    write_json(place(paths.SUMMARY), summary)
+    write_text(place(paths.CITATION), "\n\n".join([text, *references]).replace("<", "&lt;") + "\n")
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "templates"), autoescape=True)
-    environment.filters |= {"cell": _cell, "describe": describe}
+    environment.filters["cell"] = _cell
+    sites, orders = results.optional("sites"), results.optional("max_order")
     page = environment.get_template("report.html").render(
         **summary,
-        outputs=outputs,
-        images={name: _save(receipt, name, figure) for name, figure in _figures(outputs, prefixes)},
-        order_verdict=findings.order_verdict(outputs) if len(outputs.orders) else None,
-        n_sequences=min(len(prefixes), _MAX_SEQUENCES),
-        n_drawn=min(outputs.n_states, _MAX_STATES_DRAWN),
-        covariates=covariates(outputs.contrast) if outputs.contrast else None,
+        results=results,
+        images=images,
+        excluded_runs=excluded_runs(results),
+        excluded_regions=excluded_regions(results),
+        sites=sites,
+        site_word=None if sites is None else site_word(results),
+        orders=orders,
+        order_verdict=None if orders is None else findings.order_verdict(results),
+        reliability=results.optional("reliability"),
+        null_states=results.settings.options(NullOptions).k,
+        n_sequences=min(len(results.metrics), _MAX_SEQUENCES),
+        n_drawn=min(results.n_states, _MAX_STATES_DRAWN),
+        covariates=covariates(results.contrast) if results.contrast else None,
         methods=text,
         references=references,
     )
-    write_text(receipt.claim("report.html"), page)
+    return write_text(place(paths.REPORT), page)
 
 
-def _figures(outputs: Outputs, prefixes: list[str]) -> Iterator[tuple[str, Figure]]:
-    mni = outputs.model["space"].startswith("MNI") or not outputs.model["space"]
-    drawn = outputs.centroids[:_MAX_STATES_DRAWN]
-    if outputs.regions and outputs.regions.grid.is_volume:
-        yield "regions", brains.plot_regions(nib.load(str(outputs.regions_file)), mni)
-    if len(elbow := outputs.table("elbow")) > 3:
-        yield "elbow", figures.plot_elbow(elbow, outputs.n_states)
-    yield "states", figures.plot_states(drawn, outputs.nodes, outputs.states["occupancy"].tolist())
-    if {"x", "y", "z"} <= set(outputs.nodes) and outputs.nodes[["x", "y", "z"]].notna().all(axis=None):
-        yield "connectomes", brains.plot_connectomes(drawn, outputs.nodes, mni)
-
-    shown = evenly_spaced(len(prefixes), _MAX_SEQUENCES)
-    ranked = outputs.runs["occupancy_1"].sort_values(ascending=False, kind="stable").index
-    rows = shown if len(prefixes) <= 40 else ranked[shown]
-    names = {row: prefixes[row].rsplit("/", 1)[1].split("_space-")[0] for row in rows}
-    sequences = {name: read_table(outputs.path(f"{prefixes[row]}_states.tsv")) for row, name in names.items()}
-    yield "sequences", figures.plot_sequences(sequences, outputs.n_states)
-
-    contrast = outputs.contrast or {}
-    if contrast.get("entity"):
-        table = pd.DataFrame(contrast["by_level"])
-        yield "measures", figures.plot_measures(table, table[contrast["entity"]])
+def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
+    mni, nodes = results.model.space.startswith("MNI") or not results.model.space, results.nodes
+    drawn, occupancy = results.centroids[:_MAX_STATES_DRAWN], results.table("state_checks")["occupancy"].tolist()
+    if results.regions and results.regions.grid.is_volume:
+        yield "regions", brains.plot_regions(results.regions.image, mni)
+    if (elbow := results.optional("elbow")) is not None and len(elbow) > 3:
+        yield "elbow", figures.plot_elbow(elbow, results.n_states)
+    features = results.connectivity.features
+    if features.are_edges:
+        yield "states", figures.plot_states(drawn, nodes, occupancy, features.unit)
+        if {"x", "y", "z"} <= set(nodes) and nodes[["x", "y", "z"]].notna().all(axis=None):
+            yield "connectomes", brains.plot_connectomes(drawn, nodes, mni, features.unit)
     else:
-        groups = outputs.people["participant_id"].map(contrast["groups"]) if contrast else None
-        yield "measures", figures.plot_measures(outputs.people, groups)
+        yield "states", figures.plot_region_states(drawn, nodes, occupancy, features.unit)
+
+    runs = list(results.runs.values())
+    if len(runs) > _MAX_IN_ORDER:
+        runs = [runs[row] for row in results.metrics["occupancy_1"].sort_values(ascending=False, kind="stable").index]
+    shown = [runs[row] for row in evenly_spaced(len(runs), _MAX_SEQUENCES)]
+    yield "sequences", figures.plot_sequences({run.name: run.sequence for run in shown}, results.n_states)
+
+    if results.contrast:
+        values = results.table("statistics_values")
+        levels = values["level"].astype(float) if results.contrast.kind == "slope" else values["level"]
+        yield "measures", figures.plot_measures(values, levels)
+    else:
+        yield "measures", figures.plot_measures(results.participant_metrics)
 
 
-def _save(receipt: Receipt, name: str, figure: Figure) -> str:
+def _save(place: Place, name: str, figure: Figure) -> str:
     """Write the figure as PNG and PDF, and return the PNG as a data URL."""
     for extension, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
         stream = io.BytesIO()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
             figure.savefig(stream, format=extension, dpi=_DPI, metadata=metadata)
-        write_bytes(receipt.claim(f"figures/{name}.{extension}"), stream.getvalue())
+        write_bytes(place(f"{paths.FIGURES}/{name}.{extension}"), stream.getvalue())
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
 
 

@@ -6,16 +6,15 @@ import re
 import numpy as np
 import pandas as pd
 
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.errors import InputError, suggest
 from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.files import read_json, reading
-from dfnc_nipype.io.tables import column_key, is_missing, is_number, read_rows, to_numbers
-from dfnc_nipype.settings import Settings, suggest
+from dfnc_nipype.io.motion import read_motion
 from dfnc_nipype.signals.cleaning import Cleaning
+from dfnc_nipype.signals.options import CleaningOptions
 
 MIN_DEGREES_OF_FREEDOM = 3
 N_COMPCOR = 5
-_FD_COLUMNS = ("framewise_displacement_filtered", "framewise_displacement", "framewisedisplacement", "fd")
 _MOTION = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
 _TISSUES = ["white_matter", "csf"]
 _EXPANSIONS = ("", "_derivative1", "_power2", "_derivative1_power2")
@@ -31,7 +30,7 @@ STRATEGIES = {
 
 
 def plan_cleaning(
-    run: Run, n_volumes: int, settings: Settings, present: np.ndarray | None = None
+    run: Run, n_volumes: int, options: CleaningOptions, present: np.ndarray | None = None
 ) -> tuple[Cleaning, np.ndarray | None]:
     """The run's cleaning, and its framewise displacement if that is known.
 
@@ -39,8 +38,8 @@ def plan_cleaning(
     """
     tr = float(run.tr or 0)
     table = _read_confounds(run.confounds, n_volumes) if run.confounds else pd.DataFrame()
-    displacement = _displacement(run, table, n_volumes, settings)
-    n_dummies = next(n for n in (settings.dummy_scans, run.dummy_scans, _non_steady_volumes(table)) if n is not None)
+    displacement = _displacement(run, table, n_volumes, options)
+    n_dummies = next(n for n in (options.dummy_scans, run.dummy_scans, _non_steady_volumes(table)) if n is not None)
     kept = np.arange(n_volumes) >= n_dummies
     if present is not None:
         kept &= present
@@ -51,11 +50,11 @@ def plan_cleaning(
             raise InputError(f"{run.source}: its sample_mask does not fit its {n_volumes} volumes ({error}).") from None
     if displacement is not None:
         displacement[:n_dummies] = np.nan
-        if settings.fd_thresh:
-            kept &= ~(displacement > settings.fd_thresh)
-    _require_time(run, kept, settings)
+        if options.fd_thresh:
+            kept &= ~(displacement > options.fd_thresh)
+    _require_time(run, kept, options)
 
-    high_pass, low_pass = settings.high_pass_hz, settings.low_pass
+    high_pass, low_pass = options.high_pass, options.low_pass
     if high_pass >= 0.5 / tr:
         raise InputError(
             f"{run.source}: the high-pass of {high_pass:.3g} Hz leaves nothing at a TR of {tr:g} s. Lengthen --window"
@@ -67,9 +66,11 @@ def plan_cleaning(
             " nothing. Lower --high-pass."
         )
     # A filter that the signals have been through already is not applied again.
-    high_pass *= run.band[0] < high_pass * 0.999
-    low_pass *= not 0 < run.band[1] <= low_pass * 1.001
-    regressors = None if settings.timeseries else _regressors(run, table, settings.denoise, kept)
+    if run.band[0] >= high_pass * 0.999:
+        high_pass = 0.0
+    if 0 < run.band[1] <= low_pass * 1.001:
+        low_pass = 0.0
+    regressors = _regressors(run, table, options.denoise, kept)
     cleaning = Cleaning(kept, tr, high_pass, low_pass, regressors)
     if cleaning.degrees_of_freedom < MIN_DEGREES_OF_FREEDOM:
         raise InputError(
@@ -78,26 +79,6 @@ def plan_cleaning(
             f" against {cleaning.n_regressors} regressors. Choose a smaller --denoise strategy, or a wider band."
         )
     return cleaning, displacement
-
-
-def read_motion(path: str) -> np.ndarray:
-    """Framewise displacement: a file's one column, or the column of that name."""
-    if path.endswith(".npy"):
-        with reading(path, "a plain NumPy array"):
-            values = np.atleast_2d(np.load(path).astype(float).T).T
-    else:
-        cells, lines, _ = read_rows(path)
-        if not all(is_number(cell) or is_missing(cell) for cell in cells[0]):
-            keys = [re.sub(r"_hash_.*", "", column_key(cell)) for cell in cells[0]]
-            columns = [keys.index(name) for name in _FD_COLUMNS if name in keys][:1] or range(len(keys))
-            cells, lines = [[row[column] for column in columns] for row in cells[1:]], lines[1:]
-        values = to_numbers(cells, path, lines)
-    if values.ndim != 2 or min(values.shape) != 1 or (values < 0).any():
-        raise InputError(
-            f"{path}: not framewise displacement. Give one column of it in mm, or a column called"
-            " framewise_displacement."
-        )
-    return values.ravel()
 
 
 def _read_confounds(path: str, n_volumes: int) -> pd.DataFrame:
@@ -111,7 +92,7 @@ def _read_confounds(path: str, n_volumes: int) -> pd.DataFrame:
     return table
 
 
-def _displacement(run: Run, table: pd.DataFrame, n_volumes: int, settings: Settings) -> np.ndarray | None:
+def _displacement(run: Run, table: pd.DataFrame, n_volumes: int, options: CleaningOptions) -> np.ndarray | None:
     if run.motion:
         values = read_motion(run.motion)
         if len(values) not in (n_volumes, n_volumes - 1):
@@ -124,7 +105,7 @@ def _displacement(run: Run, table: pd.DataFrame, n_volumes: int, settings: Setti
         values = _column(table, "framewise_displacement", run)
     else:
         return None
-    if settings.fd_thresh and (unknown := np.flatnonzero(np.isnan(values[1:]))).size:
+    if options.fd_thresh and (unknown := np.flatnonzero(np.isnan(values[1:]))).size:
         values[unknown + 1] = np.inf  # a volume whose motion is unknown cannot be trusted
     return values
 
@@ -134,23 +115,19 @@ def _non_steady_volumes(table: pd.DataFrame) -> int:
     return max((int(volumes[-1]) + 1 for volumes in marked if volumes.size), default=0)
 
 
-def _require_time(run: Run, kept: np.ndarray, settings: Settings) -> None:
+def _require_time(run: Run, kept: np.ndarray, options: CleaningOptions) -> None:
     seconds, whole = kept.sum() * float(run.tr or 0), len(kept) * float(run.tr or 0)
-    if seconds >= settings.min_time and kept.sum() >= 3:
+    if seconds >= options.min_time and kept.sum() >= 3:
         return
-    if whole < settings.window:
+    if whole < options.min_time or kept.all():
         raise InputError(
-            f"{run.source}: too short. Its {len(kept)} volumes last {whole:g} s, shorter than the window of "
-            f"{settings.window:g} s. Check the TR, or lower --window and --min-time."
+            f"{run.source}: is too short for windows. Its {len(kept)} volumes last {whole:g} s, against a --min-time of"
+            f" {options.min_time:g} s. Check the TR, or lower that."
         )
-    cause, remedy = (
-        ("is too short", "it")
-        if kept.all()
-        else ("has too little time left after censoring", "it, or raise --fd-thresh or --spike-thresh")
-    )
     raise InputError(
-        f"{run.source}: {cause}: {kept.sum()} of {len(kept)} volumes, or {seconds:g} s, against a --min-time of "
-        f"{settings.min_time:g} s. Lower {remedy}."
+        f"{run.source}: has too little time left after censoring: {kept.sum()} of {len(kept)} volumes, or"
+        f" {seconds:g} s, against a --min-time of {options.min_time:g} s. Lower it, or raise --fd-thresh or"
+        " --spike-thresh."
     )
 
 

@@ -1,164 +1,183 @@
-"""A run's cleaned signals in OUTPUT, which is all that the group level reads of it."""
+"""A run's signals as files, and the record of them, which is all that the group level reads of a run."""
 
 import io
 import os
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dfnc_nipype.core.edges import is_extreme, near_unit
-from dfnc_nipype.engine.receipts import Receipt, changed_meanwhile
-from dfnc_nipype.engine.staging import Output
-from dfnc_nipype.errors import InputError, NotFetchedError, StaleSignalsError
-from dfnc_nipype.ingestion.runs import Run, split_name
-from dfnc_nipype.io.columns import describe
-from dfnc_nipype.io.files import write_array, write_json
-from dfnc_nipype.io.identity import content_digest, digest, fingerprint
+from dfnc_nipype.core.edges import is_extreme
+from dfnc_nipype.errors import InputError, changed_meanwhile
+from dfnc_nipype.ingestion.runs import Run
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.files import Place, write_array, write_json
+from dfnc_nipype.io.identity import content_digest, digest
 from dfnc_nipype.io.images import write_image
 from dfnc_nipype.io.output_tables import write_matrix
-from dfnc_nipype.regions.atlases import region_files
-from dfnc_nipype.regions.parcellation import read_regions, regions_identity
-from dfnc_nipype.regions.templates import load_template
-from dfnc_nipype.settings import CLEANING, Settings
-from dfnc_nipype.signals import extraction as extract
+from dfnc_nipype.signals.extraction import RawSignals
+from dfnc_nipype.signals.options import CleaningOptions
+from dfnc_nipype.signals.runs import CleanSignals
 
 
-class SignalWriter:
-    """Extracts, cleans and writes the runs that share one set of regions."""
+@dataclass(frozen=True)
+class StoredMatrix:
+    path: str  # within the folder of the run's results
+    digest: str
 
-    def __init__(
-        self, output: Output, settings: Settings, space: str, layout: dict[str, Any], regions_file: str | None
-    ) -> None:
-        self._output, self._settings, self._space, self._layout = output, settings, space, layout
-        self._regions_file = regions_file
-        self._regions = regions_file and regions_identity(regions_file)
-        if settings.timeseries:
-            regions: Any = [layout, settings.mat_variable, settings.time_axis]
-        elif regions_file:
-            regions = [self._regions, self._source[0], settings.min_coverage]
-            if regions_identity(regions_file) != self._regions:
-                raise changed_meanwhile(regions_file)
-        else:
-            regions = [settings.smoothing_mm, list(map(content_digest, region_files(settings, space)))]
-        self._key = fingerprint(settings.values(CLEANING), regions)
-
-    def obtain(self, run: Run) -> dict[str, Any]:
-        """The run's record. Signals that are current are left alone, and so are those that cannot be replaced."""
-        inputs = run.inputs(self._settings.denoise)
-        piece = self._output.obtain(f"signals/{run.name}", self._key, lambda receipt: self._write(receipt, run), inputs)
-        return piece.result | {"root": piece.root, "warnings": run.warnings + piece.result["warnings"]}
-
-    @cached_property
-    def _source(self) -> tuple[list[str], str, Callable[[Run], extract.Extraction]]:
-        """The regions' names, the entities of the file, and the function that extracts a run."""
-        settings = self._settings
-        if settings.timeseries:
-            return self._layout["names"], "desc-clean", lambda run: extract.extract_ready(run, self._layout, settings)
-        if self._regions_file:
-            regions = read_regions(self._regions_file)
-            entities = [
-                f"{key}-{value}" for key, value in split_name(self._regions_file)[0].items() if key in ("atlas", "seg")
-            ]
-            tag = "_".join([*entities, "stat-mean"])
-            return regions.names, tag, lambda run: extract.extract_means(run, regions.grid, regions.labels, settings)
-        grid, template, nodes = load_template(str(settings.template), self._space, settings.atlas_labels)
-        names = [node["name"] for node in nodes]
-        return names, "desc-ica", lambda run: extract.extract_components(run, grid, template, names, settings)
-
-    def _write(self, receipt: Receipt, run: Run) -> dict[str, Any]:
-        if run.unfetched and run.has_signals_in(self._output.root):
-            raise StaleSignalsError(
-                f"{run.unfetched} Its signals in OUTPUT were made with other settings, input or version. To go on"
-                " without the run, list it in --exclude."
-            )
-        if run.unfetched:
-            raise NotFetchedError(run.unfetched)
-        names, tag, extractor = self._source
-        found = extractor(run)
-        cleaning, name = found.cleaning, f"{run.prefix}_{tag}_timeseries"
-        signals = extract.clean_extraction(found, self._settings)
-        missing = np.isnan(signals[cleaning.kept.argmax()])
-        if missing.sum() > len(missing) - 2:
-            raise InputError(
-                f"{run.source}: {(~missing).sum()} of {len(missing)} regions have a signal that is finite, varies and"
-                " lies in the mask, and connectivity needs two. Check the run, and that the atlas fits it."
-            )
-        about = {
-            "RepetitionTime": run.tr,
-            "SamplingFrequency": 1 / cleaning.tr,
-            "Cleaning": self._settings.values(CLEANING),
-        }
-        band = [cleaning.high_pass, cleaning.applied_low_pass]
-        about["SoftwareFilters"] = {
-            f"{kind}-pass filter": {"cutoff (Hz)": ours or earlier}
-            for kind, ours, earlier in zip(("High", "Low"), band, run.band, strict=True)
-            if ours or earlier
-        }
-        if self._settings.timeseries:
-            # Binary, as text would take longer than the rest of the analysis. Centring spares float32's digits.
-            write_json(receipt.claim(f"{name}.json"), about | {"Columns": names}, indent=None)
-            signals -= signals[cleaning.kept].mean(axis=0)
-            path = write_array(
-                receipt.claim(f"{name}.npy"), signals.astype(np.float64 if is_extreme(signals) else np.float32)
-            )
-        else:
-            about["Coverage"] = dict(zip(names, found.coverage.round(4).tolist(), strict=True))
-            path = write_matrix(
-                receipt, name, signals, names, about, "The region's cleaned signal; n/a where censored or missing."
-            )
-        if found.maps is not None:
-            extension = ".dscalar.nii" if run.source.endswith(".dtseries.nii") else ".nii.gz"
-            write_image(receipt.claim(f"{run.prefix}_desc-ica_components{extension}"), found.maps)
-        record = {
-            "path": os.path.relpath(path, receipt.root),
-            "digest": content_digest(path),
-            "tr": cleaning.tr,
-            "filter": band,
-            "n_volumes": len(signals),
-            "censored": np.flatnonzero(~cleaning.kept).tolist(),
-            "suspect": found.suspect.tolist(),
-            "degrees_of_freedom": round(cleaning.degrees_of_freedom, 1),
-            "missing": np.flatnonzero(missing).tolist(),
-            "lacking": {str(region): round(found.coverage[region], 3) for region in np.flatnonzero(found.coverage < 1)},
-            "warnings": found.warnings,
-            "regions": self._regions,
-            "layout": {key: value for key, value in self._layout.items() if key != "names"},
-        }
-        return record | _write_motion(receipt, run, found.displacement)
+    def read(self, root: str) -> np.ndarray:
+        """Later results are keyed by the digest, so it must be that of what is read."""
+        path = os.path.join(root, self.path)
+        content = Path(path).read_bytes() if os.path.exists(path) else b""
+        if digest(content) != self.digest:
+            raise changed_meanwhile(path)
+        return parse_signals(path, content)
 
 
-def read_signals(record: dict[str, Any], columns: list[int]) -> np.ndarray:
-    """Volumes × the study's regions, with NaN at censored volumes."""
-    return near_unit(_read_checked(os.path.join(record["root"], record["path"]), record["digest"])[:, columns])
+@dataclass(frozen=True, kw_only=True)
+class RawRecord:
+    file: StoredMatrix
+    n_volumes: int
+    coverage: list[float]
+    warnings: tuple[str, ...]
+    depend_on_censoring: bool
+    suspect: list[int] | None
+    regions: list[str] | None  # the label image and its digest
+
+    def read(self, root: str) -> RawSignals:
+        suspect = None if self.suspect is None else np.array(self.suspect, int)
+        return RawSignals(
+            self.file.read(root), np.array(self.coverage), self.warnings, self.depend_on_censoring, suspect
+        )
 
 
-def read_displacement(record: dict[str, Any]) -> np.ndarray:
-    return _read_checked(os.path.join(record["root"], record["motion"]), record["motion_digest"])[:, 0]
+@dataclass(frozen=True, kw_only=True)
+class SignalRecord:
+    file: StoredMatrix
+    tr: float
+    band: tuple[float, float]  # the filters that were applied
+    n_volumes: int
+    censored: list[int]
+    suspect: list[int]
+    degrees_of_freedom: float
+    missing: list[int]  # regions
+    lacking: dict[int, float]  # the coverage of the regions that are not wholly covered
+    warnings: tuple[str, ...]
+    motion: StoredMatrix | None
+    mean_fd: float | None
+    regions: list[str] | None = None  # the label image and its digest
+    time_axis: int | None = None  # with the next, the layout of ready signals
+    named: bool = True
 
 
-def _read_checked(path: str, expected: str) -> np.ndarray:
-    """Later results are keyed by the digest, so it must be that of what is read."""
-    content = Path(path).read_bytes() if os.path.exists(path) else b""
-    if digest(content) != expected:
-        raise changed_meanwhile(path)
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What became of one run: its ``signals``, or the ``problem`` for which it is left out."""
+
+    name: str
+    prefix: str
+    identifiers: dict[str, str]
+    source: str
+    warnings: tuple[str, ...] = ()
+    signals: SignalRecord | None = None
+    root: str = ""  # the folder that they lie under
+    raw_root: str | None = None
+    problem: str | None = None
+    stale: bool = False  # OUTPUT has older signals, which cannot be renewed
+
+
+def parse_signals(path: str, content: bytes) -> np.ndarray:
     if path.endswith(".npy"):
         return np.load(io.BytesIO(content))
-    return np.loadtxt(
-        io.BytesIO(content.replace(b"n/a", b"nan")), delimiter="\t", skiprows=1, ndmin=2, encoding="utf-8"
+    numbers = io.BytesIO(content.replace(b"n/a", b"nan"))
+    return np.loadtxt(numbers, delimiter="\t", skiprows=1, ndmin=2, encoding="utf-8")
+
+
+def write_raw(
+    place: Place, run: Run, raw: RawSignals, names: list[str], tag: str, regions: list[str] | None
+) -> RawRecord:
+    """In float64, so that cleaning them later gives what cleaning them now does."""
+    name = f"{run.prefix}_{tag}{paths.RAW_SIGNALS}"
+    write_json(place(f"{name}.json"), {"RepetitionTime": run.tr, "Columns": names})
+    path = write_array(place(f"{name}.npy"), raw.values)
+    if raw.maps is not None:
+        extension = ".dscalar.nii" if run.source.endswith(".dtseries.nii") else ".nii.gz"
+        write_image(place(f"{run.prefix}{paths.COMPONENTS}{extension}"), raw.maps)
+    return RawRecord(
+        file=StoredMatrix(f"{name}.npy", content_digest(path)),
+        n_volumes=len(raw.values),
+        coverage=raw.coverage.tolist(),
+        warnings=raw.warnings,
+        depend_on_censoring=raw.depend_on_censoring,
+        suspect=None if raw.suspect is None else raw.suspect.tolist(),
+        regions=regions,
     )
 
 
-def _write_motion(receipt: Receipt, run: Run, displacement: np.ndarray | None) -> dict[str, Any]:
-    if displacement is None or not np.isfinite(displacement).any():
-        return {"motion": None, "mean_fd": None}
-    known = np.where(np.isfinite(displacement), displacement, np.nan)
-    column = "framewise_displacement"
-    path = write_matrix(receipt, f"{run.prefix}_motion", known[:, None], [column], {}, describe(column))
-    return {
-        "motion": os.path.relpath(path, receipt.root),
-        "motion_digest": content_digest(path),
-        "mean_fd": float(np.nanmean(known)),
+def write_signals(
+    place: Place, run: Run, signals: CleanSignals, names: Sequence[str], tag: str | None, options: CleaningOptions
+) -> SignalRecord:
+    """``tag`` is that of the ``Extractor``; ready signals have none."""
+    cleaning, missing = signals.cleaning, signals.missing
+    if missing.sum() > len(missing) - 2:
+        raise InputError(
+            f"{run.source}: {(~missing).sum()} of {len(missing)} regions have a signal that is finite, varies and"
+            " lies in the mask, and connectivity needs two. Check the run, and that the atlas fits it."
+        )
+    band = (cleaning.high_pass, cleaning.applied_low_pass)
+    about = {
+        "RepetitionTime": run.tr,
+        "SamplingFrequency": 1 / cleaning.tr,
+        "Cleaning": asdict(options),
+        "SoftwareFilters": {
+            f"{kind}-pass filter": {"cutoff (Hz)": ours or earlier}
+            for kind, ours, earlier in zip(("High", "Low"), band, run.band, strict=True)
+            if ours or earlier
+        },
     }
+    if tag is None:
+        file = _write_binary(place, f"{run.prefix}_desc-clean{paths.SIGNALS}", signals, about | {"Columns": names})
+    else:
+        about |= {"Coverage": dict(zip(names, signals.coverage.round(4).tolist(), strict=True))}
+        text = "The region's cleaned signal; n/a where censored or missing."
+        file = _write_text(place, f"{run.prefix}_{tag}{paths.SIGNALS}", signals.values, list(names), about, text)
+    motion, mean_fd = _write_motion(place, run, signals.displacement)
+    return SignalRecord(
+        file=file,
+        tr=cleaning.tr,
+        band=band,
+        n_volumes=len(signals.values),
+        censored=np.flatnonzero(~cleaning.kept).tolist(),
+        suspect=signals.suspect.tolist(),
+        degrees_of_freedom=round(cleaning.degrees_of_freedom, 1),
+        missing=np.flatnonzero(missing).tolist(),
+        lacking={int(one): float(round(signals.coverage[one], 3)) for one in np.flatnonzero(signals.coverage < 1)},
+        warnings=signals.warnings,
+        motion=motion,
+        mean_fd=mean_fd,
+    )
+
+
+def _write_binary(place: Place, name: str, signals: CleanSignals, about: dict[str, Any]) -> StoredMatrix:
+    """Text would take longer than the rest of the analysis. Centring spares float32's digits."""
+    write_json(place(f"{name}.json"), about, indent=None)
+    centred = signals.values - signals.values[signals.cleaning.kept].mean(axis=0)
+    path = write_array(place(f"{name}.npy"), centred.astype(np.float64 if is_extreme(centred) else np.float32))
+    return StoredMatrix(f"{name}.npy", content_digest(path))
+
+
+def _write_text(
+    place: Place, name: str, values: np.ndarray, columns: list[str], about: dict[str, Any], text: str
+) -> StoredMatrix:
+    return StoredMatrix(f"{name}.tsv", content_digest(write_matrix(place, name, values, columns, about, text)))
+
+
+def _write_motion(place: Place, run: Run, displacement: np.ndarray | None) -> tuple[StoredMatrix | None, float | None]:
+    if displacement is None or not np.isfinite(displacement).any():
+        return None, None
+    known = np.where(np.isfinite(displacement), displacement, np.nan)
+    text = "Head movement since the previous volume, in mm."
+    file = _write_text(place, f"{run.prefix}{paths.MOTION}", known[:, None], ["framewise_displacement"], {}, text)
+    return file, float(np.nanmean(known))

@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dfnc_nipype.core.search import Search
+
 # The curve must run this far past the largest K that may be chosen.
 LOOK_AHEAD = 2
+MAX_ELBOW_ROWS = 8192
 
 # Cutting one Gaussian along its long axis also gives a bend. This is its sharpness at K = 2 and 3
 # (successive gains of the optimal scalar quantiser). A clear elbow is a tenth sharper, and at least 2.5.
@@ -35,3 +38,9 @@ def find_elbow(inertia: np.ndarray) -> Elbow:
 def clear_sharpness(k: int) -> float:
     """The sharpness above which an elbow at k counts as clear."""
     return max(_MIN_SHARPNESS, _MARGIN * _GAUSSIAN_SHARPNESS.get(k, 0))
+
+
+def inertia_curve(search: Search, max_states: int, n_starts: int) -> np.ndarray:
+    """Mean squared distance to the nearest centre, for k = 1, 2, … and a little past ``max_states``."""
+    largest = min(max_states + LOOK_AHEAD, max(len(search.points) - 1, 1))
+    return np.array([search.best(k, n_starts).inertia for k in range(1, largest + 1)]) / search.weights.sum()

@@ -1,14 +1,14 @@
 """Step 1: what each batch of people leaves for the fit, within a budget of memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
-from dfnc_nipype.connectivity.frames import WindowSource, thinned
-from dfnc_nipype.core.sampling import systematic_sample
+from dfnc_nipype.connectivity.frames import Frames, thinned
+from dfnc_nipype.core.sampling import join, systematic_sample
 from dfnc_nipype.core.search import Search
 from dfnc_nipype.states.gram_kmeans import gram_kmeans, gram_matrix
 
@@ -21,26 +21,13 @@ _MAX_GRAM_WINDOWS = 3000
 Clusterer = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Clustering:
-    """What to fit. ``step`` is the longest time between the windows that a refined fit looks at."""
-
-    n_states: int | None
-    max_states: int
-    max_order: int
-    refine: bool
-    seed: int
-    step: float
-    clusterer: Clusterer | None = None
-
-
 class Budget(NamedTuple):
     """How a cohort is cut down to what the fit holds in memory."""
 
     max_rows: int
-    sample_step: float  # seconds between sampled windows
+    sample_step: float  # seconds between sampled frames
     batch_stride: int  # every so many batches give their centroids to the pool in memory
-    exhaustive: bool  # whether the sample holds every window
+    exhaustive: bool  # whether the sample holds every frame
 
 
 class Summary(NamedTuple):
@@ -51,73 +38,79 @@ class Summary(NamedTuple):
     batches: np.ndarray  # the batch that gave it
     sample: np.ndarray
     weights: np.ndarray
-    people: np.ndarray  # whose each sampled window is
+    people: np.ndarray  # whose each sampled frame is
 
 
-def draw_batches(n_people: int, batch_size: int, seed: int) -> list[list[int]]:
-    """Disjoint batches of people, by a seeded shuffle. The last may be smaller."""
-    order = np.random.default_rng(seed).permutation(n_people).tolist()
-    return [order[first : first + batch_size] for first in range(0, n_people, batch_size)]
+@dataclass(frozen=True, kw_only=True)
+class StepOne:
+    max_order: int
+    batch_size: int
+    refine: bool
+    random_seed: int
+    clusterer: Clusterer | None = None
 
+    def batches(self, n_people: int) -> list[list[int]]:
+        """Disjoint batches of people, by a seeded shuffle. The last may be smaller."""
+        order = np.random.default_rng(self.random_seed).permutation(n_people).tolist()
+        return [order[first : first + self.batch_size] for first in range(0, n_people, self.batch_size)]
 
-def plan_budget(n_windows: int, seconds: float, n_edges: int, n_batches: int, max_order: int) -> Budget:
-    """The budget for a cohort whose kept windows stand for so many seconds."""
-    max_rows = min(_MAX_ROWS, int(_MAX_BYTES / (4 * n_edges)))
-    exhaustive = n_windows <= max_rows
-    n_centroids = n_batches * (max_order * (max_order + 1) // 2 - 1)
-    return Budget(max_rows, 0.0 if exhaustive else seconds / max_rows, ceil(n_centroids / max_rows), exhaustive)
+    def pool_size(self, n_people: int) -> int:
+        """The centroids of all batches: each gives k, for k = 2…L."""
+        return ceil(n_people / self.batch_size) * sum(range(2, self.max_order + 1))
 
+    def budget(self, n_people: int, n_frames: int, seconds: float, n_features: int) -> Budget:
+        """For a cohort whose kept frames stand for so many seconds."""
+        max_rows = min(_MAX_ROWS, int(_MAX_BYTES / (4 * n_features)))
+        exhaustive = n_frames <= max_rows
+        sample_step = 0.0 if exhaustive else seconds / max_rows
+        return Budget(max_rows, sample_step, ceil(self.pool_size(n_people) / max_rows), exhaustive)
 
-def summarise_batch(
-    runs: Iterable[tuple[int, WindowSource]], batch: int, options: Clustering, budget: Budget
-) -> Summary:
-    """Step 1 for one batch, given as (person, run): centroids for k = 2…L, and a sample of its windows."""
-    rng = np.random.default_rng([options.seed, batch])
-    step = min(options.step, budget.sample_step) if options.refine else 0.0
-    pieces = []
-    for person, run in runs:
-        windows, weight = thinned(run, step)
-        pieces.append((run.compute(windows), np.full(len(windows), weight), np.full(len(windows), person)))
-    points, weights, people = (join(part) for part in zip(*pieces, strict=True))
-    del pieces
+    def frame_step(self, step: float, budget: Budget) -> float:
+        """Seconds between the frames that are clustered. The paper's method skips none."""
+        return min(step, budget.sample_step) if self.refine else 0.0
 
-    # A refined fit takes one start from the pool, so it has no use for centroids beyond its budget.
-    wanted = not options.refine or batch % budget.batch_stride == 0
-    orders = np.arange(2, min(options.max_order, len(points)) + 1 if wanted else 2)
-    centroids = np.concatenate([points[:0], *_batch_centroids(points, weights, orders, options, rng)])
-    rows = systematic_sample(weights, budget.sample_step, rng.random())
-    return Summary(
-        centroids,
-        np.repeat(orders, orders),
-        np.full(len(centroids), batch),
-        points[rows],
-        np.maximum(weights[rows], budget.sample_step),
-        people[rows],
-    )
+    def summarise(self, runs: Iterable[tuple[int, Frames]], batch: int, step: float, budget: Budget) -> Summary:
+        """One batch, given as (person, run): its centroids for k = 2…L, and a sample of its frames."""
+        rng, pieces = np.random.default_rng([self.random_seed, batch]), []
+        for person, run in runs:
+            frames, weight = thinned(run, self.frame_step(step, budget))
+            pieces.append((run.compute(frames), np.full(len(frames), weight), np.full(len(frames), person)))
+        points, weights, people = (join(part) for part in zip(*pieces, strict=True))
+        del pieces
+
+        # A refined fit takes one start from the pool, so it has no use for centroids beyond its budget.
+        wanted = not self.refine or batch % budget.batch_stride == 0
+        orders = np.arange(2, min(self.max_order, len(points)) + 1 if wanted else 2)
+        centroids = np.concatenate([points[:0], *self._centroids(points, weights, orders, rng)])
+        rows = systematic_sample(weights, budget.sample_step, rng.random())
+        return Summary(
+            centroids,
+            np.repeat(orders, orders),
+            np.full(len(centroids), batch),
+            points[rows],
+            np.maximum(weights[rows], budget.sample_step),
+            people[rows],
+        )
+
+    def _centroids(
+        self, points: np.ndarray, weights: np.ndarray, orders: np.ndarray, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        if not len(orders):
+            return []
+        seed = int(rng.integers(2**31))
+        if self.clusterer is not None:
+            return [self.clusterer(points, weights, int(k), seed) for k in orders]
+        if len(points) > min(_MAX_GRAM_WINDOWS, max(500, 3 * points.shape[1])):
+            search = Search(points, weights, seed)
+            return [search.best(k, N_INIT).centres for k in orders]
+        gram = gram_matrix(points)
+        labels = [gram_kmeans(gram, weights, k, N_INIT, rng) for k in orders]
+        members = (
+            np.concatenate([one == np.arange(k)[:, None] for one, k in zip(labels, orders, strict=True)]) * weights
+        )
+        members[~members.any(axis=1)] = weights  # an empty cluster, as among identical frames, takes the mean
+        return [(members / members.sum(axis=1, keepdims=True)).astype(np.float32) @ points]
 
 
 def join_summaries(summaries: Iterable[Summary]) -> Summary:
     return Summary(*(join(part) for part in zip(*summaries, strict=True)))
-
-
-def _batch_centroids(
-    points: np.ndarray, weights: np.ndarray, orders: np.ndarray, options: Clustering, rng: np.random.Generator
-) -> list[np.ndarray]:
-    if not len(orders):
-        return []
-    seed = int(rng.integers(2**31))
-    if options.clusterer is not None:
-        return [options.clusterer(points, weights, int(k), seed) for k in orders]
-    if len(points) > min(_MAX_GRAM_WINDOWS, max(500, 3 * points.shape[1])):
-        search = Search(points, weights, seed)
-        return [search.best(k, N_INIT).centres for k in orders]
-    gram = gram_matrix(points)
-    labels = [gram_kmeans(gram, weights, k, N_INIT, rng) for k in orders]
-    members = np.concatenate([(one == np.arange(k)[:, None]) * weights for one, k in zip(labels, orders, strict=True)])
-    members[~members.any(axis=1)] = weights  # a cluster left empty, as among identical windows, takes the mean
-    return [(members / members.sum(axis=1, keepdims=True)).astype(np.float32) @ points]
-
-
-def join(pieces: Sequence[np.ndarray]) -> np.ndarray:
-    """Concatenate, without copying a single piece."""
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dfnc_nipype.io.columns import COVARIATES
+from dfnc_nipype.statistics.columns import COVARIATES
 from dfnc_nipype.statistics.design import Plan
 from dfnc_nipype.statistics.linear_model import Design, RobustModel
 

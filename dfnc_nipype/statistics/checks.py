@@ -1,6 +1,6 @@
 """Tables that show how far the states can be trusted: who is in them, motion, sites and repeats."""
 
-import os
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -8,20 +8,23 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.output_tables import read_table, write_table
-from dfnc_nipype.measures.sequences import SUMMARY_MEASURES, intraclass_correlation
-from dfnc_nipype.settings import Settings
+from dfnc_nipype.io import paths
+from dfnc_nipype.io.files import Place
+from dfnc_nipype.io.output_tables import write_table
+from dfnc_nipype.measures.kinds import descriptions, tested_columns
+from dfnc_nipype.results import Results
+from dfnc_nipype.statistics.columns import COLUMNS
 from dfnc_nipype.statistics.design import paired_entity, person_column, read_participants
+from dfnc_nipype.statistics.options import CheckOptions
 from dfnc_nipype.statistics.sites import read_sites
 
 _MIN_PEOPLE = 8  # below this, the approximate p of a rank correlation is far too small
 
 
-def write_checks(receipt: Receipt, settings: Settings, group: str, by_state: dict[str, Any]) -> None:
-    """For the results in the folder ``group``. ``by_state`` holds what only the fit and the assignment know."""
-    runs = read_table(os.path.join(group, "metrics.tsv"))
+def write_checks(place: Place, results: Results, by_state: Mapping[str, Any], options: CheckOptions) -> None:
+    """``by_state`` holds the columns that only the fit and the assignment know."""
+    runs = results.metrics
     occupancy = runs.filter(regex=r"^occupancy_\d+$")
     seconds = occupancy.mul(runs["n_windows"] * runs["repetition_time"], axis=0).groupby(runs["participant_id"]).sum()
     shares = seconds.div(seconds.sum(axis=1), axis=0)
@@ -38,27 +41,33 @@ def write_checks(receipt: Receipt, settings: Settings, group: str, by_state: dic
             rho = shares.loc[motion.index].rank().corrwith(motion.rank())
         states["motion_rho"] = rho
         states["motion_p"] = scipy.special.betainc((len(motion) - 2) / 2, 0.5, (1 - rho**2).clip(0, 1))
-    if (sites := _sites(settings, runs)) is not None:
+    if (sites := _sites(options, runs)) is not None:
         table = shares.groupby(sites).mean()
         table.insert(0, "n_people", sites.value_counts())
-        write_table(receipt, "group/sites", table.rename_axis("site").reset_index(), {"GroupedBy": sites.name})
+        write_table(
+            place,
+            paths.in_group("sites"),
+            table.rename_axis("site").reset_index(),
+            COLUMNS | descriptions(),
+            {"GroupedBy": sites.name},
+        )
         if 1 < len(table) < len(sites) - 1:
             states = states.join(_site_effects(shares.loc[sites.index], sites))
-    write_table(receipt, "group/state_checks", states)
-    if len(table := _reliability(runs, paired_entity(settings.contrast, runs))):
-        write_table(receipt, "group/reliability", table)
+    write_table(place, paths.in_group("state_checks"), states, COLUMNS)
+    if len(table := _reliability(runs, results.n_states, paired_entity(options.contrast, runs))):
+        write_table(place, paths.in_group("reliability"), table, COLUMNS)
 
 
-def _sites(settings: Settings, runs: pd.DataFrame) -> pd.Series | None:
+def _sites(options: CheckOptions, runs: pd.DataFrame) -> pd.Series | None:
     """Each person's sites, or else their block, if the participants table happens to give one. Its name says which."""
-    path, people = settings.participants_file or "", runs["participant_id"]
+    path, people = options.participants_file or "", runs["participant_id"]
     with suppress(InputError):  # a test that needs them has refused already
-        if (sites := read_sites(settings, runs)) is not None:
+        if (sites := read_sites(options.participants_file, runs)) is not None:
             return sites.dropna().groupby(people).agg(lambda own: " + ".join(sorted(set(own)))).rename("site")
-    if not settings.blocks:
+    if not options.blocks:
         return None
-    blocks = person_column(read_participants(path, set(people)), settings.blocks, path, categorical=True)
-    return blocks.rename(settings.blocks)
+    blocks = person_column(read_participants(path, set(people)), options.blocks, path, categorical=True)
+    return blocks.rename(options.blocks)
 
 
 def _site_effects(shares: pd.DataFrame, sites: pd.Series) -> pd.DataFrame:
@@ -70,16 +79,29 @@ def _site_effects(shares: pd.DataFrame, sites: pd.Series) -> pd.DataFrame:
     return pd.DataFrame({"top_site": top, "site_variance": explained, "site_p": p})
 
 
-def _reliability(runs: pd.DataFrame, contrasted: str | None) -> pd.DataFrame:
+def _reliability(runs: pd.DataFrame, n_states: int, contrasted: str | None) -> pd.DataFrame:
     """Runs of different tasks, or at different levels of the contrast, are no repeats of one another."""
     conditions = [name for name in dict.fromkeys([contrasted, "task"]) if name in runs and runs[name].nunique() > 1]
     rows = []
     for levels, own in runs.groupby(conditions) if conditions else [((), runs)]:
         if (own["participant_id"].value_counts() > 1).sum() < 2:
             continue
-        for measure in own.filter(regex=SUMMARY_MEASURES):
+        for measure in tested_columns(n_states):
             people = own["participant_id"][own[measure].notna()]
             icc = intraclass_correlation(own[measure].dropna().to_numpy(), people.to_numpy())
             found = {"measure": measure, "icc": icc, "n_people": (people.value_counts() > 1).sum()}
             rows.append(found | dict(zip(conditions, levels, strict=True)))
     return pd.DataFrame(rows)
+
+
+def intraclass_correlation(values: np.ndarray, people: np.ndarray) -> float:
+    """One-way ICC(1), for people with unequal numbers of runs. NaN without repeats in two people."""
+    _, person, counts = np.unique(people, return_inverse=True, return_counts=True)
+    n, n_people = len(values), len(counts)
+    if (counts > 1).sum() < 2 or np.ptp(values) == 0:
+        return np.nan
+    means = np.bincount(person, values) / counts
+    between = counts @ (means - values.mean()) ** 2 / (n_people - 1)
+    within = ((values - means[person]) ** 2).sum() / (n - n_people)
+    typical_count = (n - counts @ counts / n) / (n_people - 1)
+    return float((between - within) / (between + (typical_count - 1) * within))

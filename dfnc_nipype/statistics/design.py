@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import RUN_ENTITIES
+from dfnc_nipype.errors import InputError, suggest
 from dfnc_nipype.ingestion.selection import ID_COLUMNS, check_leading_zeros, participant_label
+from dfnc_nipype.io.names import RUN_ENTITIES
 from dfnc_nipype.io.tables import column_key, first_column, is_missing, is_number, read_columns, to_numbers
-from dfnc_nipype.settings import Settings, suggest
+from dfnc_nipype.statistics.options import ContrastOptions
 
 SITE_COLUMNS = (
     "site",
@@ -28,7 +28,7 @@ SITE_COLUMNS = (
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
     """Who is tested, and how. ``values`` has a row for each of them, and the contrast first unless it is paired."""
 
@@ -128,21 +128,21 @@ def paired_entity(contrast: str | None, runs: pd.DataFrame) -> str | None:
     return entity if entity in RUN_ENTITIES.values() and entity in runs else None
 
 
-def plan_test(settings: Settings, runs: pd.DataFrame) -> Plan:
+def plan_test(options: ContrastOptions, runs: pd.DataFrame) -> Plan:
     """The test for runs with ``participant_id`` and their entities. A design that cannot answer is refused."""
     from dfnc_nipype.statistics.linear_model import RobustModel
 
-    contrast, path = str(settings.contrast), settings.participants_file or "participants.tsv"
+    contrast, path = str(options.contrast), options.participants_file or "participants.tsv"
     people = list(dict.fromkeys(runs["participant_id"]))
     entity, levels, left_out = _pairing(contrast, runs)
     names = list(
         {
             column_key(name): name
-            for name in ([] if entity else [contrast]) + [*settings.covariates, settings.blocks]
+            for name in ([] if entity else [contrast]) + [*options.covariates, options.blocks]
             if name
         }.values()
     )
-    if column_key(contrast) in map(column_key, [*settings.covariates, settings.blocks or ""]):
+    if column_key(contrast) in map(column_key, [*options.covariates, options.blocks or ""]):
         raise InputError(
             f"{path}: {contrast} is both the contrast and a covariate or block, so it is confounded with itself. Name"
             " it once."
@@ -150,7 +150,7 @@ def plan_test(settings: Settings, runs: pd.DataFrame) -> Plan:
     values = pd.DataFrame(index=people)
     if names:
         table = read_participants(path, people)
-        codes = set(map(column_key, [*settings.categorical, settings.blocks or "", *SITE_COLUMNS]))
+        codes = set(map(column_key, [*options.categorical, options.blocks or "", *SITE_COLUMNS]))
         for name in names:
             values[column_key(name)] = person_column(table, name, path, column_key(name) in codes)
         for person, row in values[values.isna().any(axis=1)].iterrows():
@@ -171,11 +171,12 @@ def plan_test(settings: Settings, runs: pd.DataFrame) -> Plan:
             values[values.columns[0]] = (tested == tested.max()) * 1.0
         elif tested.dtype.kind != "f":
             levels = sorted(set(tested))
-    plan = Plan(values, left_out, levels, entity, settings.blocks and column_key(settings.blocks), contrast)
+    plan = Plan(values, left_out, levels, entity, options.blocks and column_key(options.blocks), contrast)
     model = RobustModel(plan.design(), np.arange(len(values))) if len(values) > 2 else None
     if model and model.confounded:
+        others = names if entity else names[1:]
         raise InputError(
-            f"{path}: {contrast} is confounded with {', '.join(names[not entity :])}, so its effect cannot be told"
+            f"{path}: {contrast} is confounded with {', '.join(others)}, so its effect cannot be told"
             " apart. Drop a covariate or --blocks."
         )
     if not (model and model.estimable):

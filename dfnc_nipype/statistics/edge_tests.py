@@ -15,11 +15,14 @@ from dfnc_nipype.statistics.linear_model import RobustModel
 _UNEXPLAINED_BLEND = 0.5
 
 
-def blend_directions(centres: np.ndarray, state: int) -> np.ndarray:
-    """Edges × directions, orthonormal: how a state's Fisher z moves when a little of another state is mixed in."""
-    correlations = np.tanh(centres.astype(np.float64))
-    slopes = 1 / np.maximum(1 - correlations[state] ** 2, 1e-3)
-    moves = (np.delete(correlations, state, axis=0) - correlations[state]) * slopes
+def blend_directions(centres: np.ndarray, state: int, is_fisher_z: bool) -> np.ndarray:
+    """Edges × directions, orthonormal: how a state moves when a little of another state is mixed in."""
+    values = centres.astype(np.float64)
+    if is_fisher_z:  # it is the correlations that mix
+        values = np.tanh(values)
+    moves = np.delete(values, state, axis=0) - values[state]
+    if is_fisher_z:
+        moves *= 1 / np.maximum(1 - values[state] ** 2, 1e-3)
     directions, sizes, _ = np.linalg.svd(moves.T, full_matrices=False)
     return directions[:, sizes > 1e-6 * sizes[0]]
 

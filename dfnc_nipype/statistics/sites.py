@@ -6,15 +6,14 @@ import pandas as pd
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.tables import column_key
-from dfnc_nipype.settings import Settings
 from dfnc_nipype.statistics.design import SITE_COLUMNS, person_column, read_participants
 
 _SESSION_COLUMNS = ("session_id", "session", "ses", "visit")
 
 
-def read_sites(settings: Settings, runs: pd.DataFrame, contrast: str = "") -> pd.Series | None:
+def read_sites(participants_file: str | None, runs: pd.DataFrame, contrast: str = "") -> pd.Series | None:
     """The site of each of ``runs``, or NaN; None if the table has no such column besides the contrast."""
-    if not os.path.lexists(path := settings.participants_file or ""):
+    if not os.path.lexists(path := participants_file or ""):
         return None
     table = read_participants(path, set(runs["participant_id"]))
     if not (names := [name for name in SITE_COLUMNS if name in table]):

@@ -1,14 +1,14 @@
 """Stationary surrogates of a run, and the statistic by which states are compared with theirs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 import scipy
 
-from dfnc_nipype.connectivity.frames import WindowSource, thinned
+from dfnc_nipype.connectivity.frames import Frames, thinned
 from dfnc_nipype.core.sampling import systematic_sample
 from dfnc_nipype.core.search import Search
-from dfnc_nipype.states.step_one import Budget
 
 WINDOW_STEPS = 8  # the statistic looks at this many windows, or more, in the length of one
 _SPECTRUM_FLOOR = 0.01
@@ -65,7 +65,7 @@ def _recolour(values: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def within_run_variance_explained(
-    runs: Iterable[WindowSource], n_states: int, step: float, budget: Budget, seed: int
+    runs: Iterable[Frames], n_states: int, step: float, sample_step: float, seed: int
 ) -> float:
     """How much states explain of the departures from their runs' means, of windows ``step`` seconds apart.
 
@@ -78,11 +78,26 @@ def within_run_variance_explained(
             windows, weight = thinned(run, step)
             if len(windows):
                 points = run.compute(windows)
-                rows = systematic_sample(np.full(len(windows), weight), budget.sample_step, rng.random())
-                weights.append(np.full(len(rows), max(weight, budget.sample_step)))
+                rows = systematic_sample(np.full(len(windows), weight), sample_step, rng.random())
+                weights.append(np.full(len(rows), max(weight, sample_step)))
                 yield points[rows] - points.mean(axis=0)
 
     points = np.concatenate(list(departures()))
     search = Search(points, np.concatenate(weights), seed)
     total = search.weights @ np.einsum("we,we->w", points, points)
     return float(1 - search.best(n_states, _N_STARTS).inertia / total) if total else np.nan
+
+
+def rank_among_surrogates(observed: float, surrogates: Sequence[float]) -> pd.DataFrame:
+    """The table of the test."""
+    p = (1 + np.greater_equal(surrogates, observed).sum()) / (1 + len(surrogates))
+    row = {
+        "measure": "within_run_variance_explained",
+        "observed": observed,
+        "surrogate_min": np.min(surrogates),
+        "surrogate_mean": np.mean(surrogates),
+        "surrogate_max": np.max(surrogates),
+        "n_surrogates": len(surrogates),
+        "p": np.nan if np.isnan(observed) else p,
+    }
+    return pd.DataFrame([row])

@@ -6,7 +6,7 @@ from typing import Any
 from nipype.interfaces.utility import IdentityInterface
 from nipype.pipeline import engine as pe
 
-from dfnc_nipype.interfaces.base import JobMemory
+from dfnc_nipype.interfaces.base import JobMemory, Stage
 from dfnc_nipype.plugins.resources import sbatch_resources
 from dfnc_nipype.settings import Settings
 
@@ -16,7 +16,7 @@ def port(name: str, fields: Sequence[str]) -> pe.Node:
 
 
 def stage(
-    interface: Any,
+    interface: type[Stage],
     settings: Settings,
     name: str,
     *,
@@ -31,10 +31,19 @@ def stage(
     ``mem_gb`` suits a usual study. Plugins that ask at run time get the job's own estimate instead.
     """
     options = {"name": name, "mem_gb": 0.1 if light else mem_gb, "n_procs": n_procs, "run_without_submitting": light}
-    instance = interface(settings=settings, **inputs)
+    instance = interface.from_settings(settings, **inputs)
     node = pe.MapNode(instance, iterfield=["job_file"], **options) if fan_out else pe.Node(instance, **options)
     # For Nipype's own SLURM plugins. SLURMGraph appends this without a space.
     node.plugin_args = {"sbatch_args": " " + " ".join(sbatch_resources(mem_gb, n_procs))}
     if not light and "job_file" in instance.inputs.editable_traits():
         node.ram_estimator = JobMemory(mem_gb)
     return node
+
+
+def ports(*fields: str) -> list[tuple[str, str]]:
+    """From one workflow's outputs to the next one's inputs of the same names."""
+    return [(f"outputnode.{field}", f"inputnode.{field}") for field in fields]
+
+
+def same(*fields: str) -> list[tuple[str, str]]:
+    return [(field, field) for field in fields]

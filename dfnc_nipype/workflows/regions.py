@@ -2,31 +2,62 @@
 
 from nipype.pipeline import engine as pe
 
-from dfnc_nipype.interfaces.regions import LearnPersonRegions, LearnRegions, PlanPeople, PlanRegions, SketchVoxels
+from dfnc_nipype.interfaces.regions import (
+    AdoptRegions,
+    BatchPeople,
+    PlaceAtlas,
+    SketchVoxels,
+    SplitAtlas,
+    SplitAtlasPerPerson,
+)
 from dfnc_nipype.settings import Settings
-from dfnc_nipype.workflows.nodes import port, stage
+from dfnc_nipype.workflows.nodes import port, same, stage
 
 
 def init_regions_wf(*, settings: Settings, name: str = "regions_wf") -> pe.Workflow:
     """One parcellation for the study.
 
-    Inputs: ``study_file``. Outputs: ``regions_file``, the label image.
+    Parameters
+    ----------
+    settings : Settings
+    name : str
+        Of the workflow.
+
+    Returns
+    -------
+    nipype.Workflow
+        ``inputnode`` takes ``study_file``, from `init_ingestion_wf`.
+        ``outputnode`` gives ``regions_file``, the label image.
+
+    Examples
+    --------
+    >>> from dfnc_nipype import Settings
+    >>> from dfnc_nipype.workflows import init_regions_wf
+    >>> init_regions_wf(settings=Settings(output_dir="results")).list_node_names()
+    ['inputnode', 'outputnode', 'place_atlas', 'sketch_voxels', 'split_atlas']
     """
     workflow = pe.Workflow(name=name)
     inputnode, outputnode = port("inputnode", ["study_file"]), port("outputnode", ["regions_file"])
-    place_atlas = stage(PlanRegions, settings, "place_atlas", mem_gb=2)
-    learn_regions = stage(LearnRegions, settings, "learn_regions", mem_gb=2, n_procs=settings.job_threads)
+    if settings.model:
+        adopt_regions = stage(AdoptRegions, settings, "adopt_regions", light=True)
+        workflow.connect([
+            (inputnode, adopt_regions, [("study_file", "job_file")]),
+            (adopt_regions, outputnode, same("regions_file")),
+        ])  # fmt: skip
+        return workflow
+    place_atlas = stage(PlaceAtlas, settings, "place_atlas", mem_gb=2)
+    split_atlas = stage(SplitAtlas, settings, "split_atlas", mem_gb=2, n_procs=settings.job_threads)
 
     workflow.connect([
-        (inputnode, place_atlas, [("study_file", "study_file")]),
-        (place_atlas, learn_regions, [("job_file", "job_file")]),
-        (learn_regions, outputnode, [("regions_file", "regions_file")]),
+        (inputnode, place_atlas, [("study_file", "job_file")]),
+        (place_atlas, split_atlas, same("job_file")),
+        (split_atlas, outputnode, same("regions_file")),
     ])  # fmt: skip
-    if settings.regions == "hdbscan" and not settings.model:
+    if settings.regions == "hdbscan":
         sketch_voxels = stage(SketchVoxels, settings, "sketch_voxels", mem_gb=2, fan_out=True)
         workflow.connect([
             (place_atlas, sketch_voxels, [("job_files", "job_file")]),
-            (sketch_voxels, learn_regions, [("result_file", "result_files")]),
+            (sketch_voxels, split_atlas, [("sketch_file", "sketch_files")]),
         ])  # fmt: skip
     return workflow
 
@@ -34,16 +65,33 @@ def init_regions_wf(*, settings: Settings, name: str = "regions_wf") -> pe.Workf
 def init_person_regions_wf(*, settings: Settings, name: str = "person_regions_wf") -> pe.Workflow:
     """A parcellation for each person.
 
-    Inputs: ``study_file``. Outputs: ``result_files``, which give each person's image, or why there is none.
+    Parameters
+    ----------
+    settings : Settings
+    name : str
+        Of the workflow.
+
+    Returns
+    -------
+    nipype.Workflow
+        ``inputnode`` takes ``study_file``, from `init_ingestion_wf`.
+        ``outputnode`` gives ``person_files``, with each person's label image or why there is none.
+
+    Examples
+    --------
+    >>> from dfnc_nipype import Settings
+    >>> from dfnc_nipype.workflows import init_person_regions_wf
+    >>> init_person_regions_wf(settings=Settings(output_dir="results")).list_node_names()
+    ['batch_people', 'inputnode', 'outputnode', 'split_atlas']
     """
     workflow = pe.Workflow(name=name)
-    inputnode, outputnode = port("inputnode", ["study_file"]), port("outputnode", ["result_files"])
-    batch_people = stage(PlanPeople, settings, "batch_people", light=True)
-    learn_regions = stage(LearnPersonRegions, settings, "learn_regions", mem_gb=3, fan_out=True)
+    inputnode, outputnode = port("inputnode", ["study_file"]), port("outputnode", ["person_files"])
+    batch_people = stage(BatchPeople, settings, "batch_people", light=True)
+    split_atlas = stage(SplitAtlasPerPerson, settings, "split_atlas", mem_gb=3, fan_out=True)
 
     workflow.connect([
-        (inputnode, batch_people, [("study_file", "study_file")]),
-        (batch_people, learn_regions, [("job_files", "job_file")]),
-        (learn_regions, outputnode, [("result_file", "result_files")]),
+        (inputnode, batch_people, [("study_file", "job_file")]),
+        (batch_people, split_atlas, [("job_files", "job_file")]),
+        (split_atlas, outputnode, [("person_file", "person_files")]),
     ])  # fmt: skip
     return workflow

@@ -138,13 +138,13 @@ def check_logs(ledger, options):
     assert ("test_contrast" in graph, "surrogates" in graph) == ("contrast" in options, "null" in options)
     makers = [{"Name": "dfnc-nipype", "Version": version("dfnc-nipype")}]
     description = {"Name": "Dynamic functional network connectivity", "BIDSVersion": "1.11.0", "GeneratedBy": makers}
-    ledger.json("dataset_description.json", description | {"DatasetType": "derivative", "FormatVersion": 2})
+    ledger.json("dataset_description.json", description | {"DatasetType": "derivative", "FormatVersion": 3})
     assert "/group" in ledger.path(".bidsignore").read_text().split()  # the validator is run on it elsewhere
 
 
 def check_model(ledger, nodes, k, fit, options):
     settings = {"window": 44, "taper_sigma": 6, "remove_run_mean": False, "high_pass": 1 / 44, "low_pass": 0.15}
-    settings |= {"fd_thresh": 0.5, "spike_thresh": 5}
+    settings |= {"connectivity": "correlation", "fd_thresh": 0.5, "spike_thresh": 5}
     from_images, template = "timeseries" not in options, options.get("template")
     if from_images:
         settings |= {"regions": options.get("regions", "hdbscan"), "atlas": options.get("atlas", "talairach")}
@@ -156,7 +156,8 @@ def check_model(ledger, nodes, k, fit, options):
 
     sharpness = ledger.read("group/elbow.tsv")["sharpness"][k - 1]
     model = {
-        "format": 2,
+        "format": 3,
+        "clustering": "two-step",
         "settings": settings,
         "from_images": from_images,
         "regions_file": regions and str(regions.relative_to(ledger.root)),

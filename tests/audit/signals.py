@@ -143,6 +143,7 @@ def check_regions(ledger, study, runs, people):
         "SkullStripped": True,
     }
     about["LearntFrom"] = [f"sub-{person:02d}_task-rest" for person in people]
+    about["Cleaning"] = [{"denoise": "24p+wmcsf", "high_pass": 1 / 44, "low_pass": 0.15, "n_runs": len(runs)}]
     ledger.table(f"{prefix}_dseg", regions, about)
     ledger.table(f"{prefix}_labels", labels, silhouette=0.02)
     ledger.json("atlas-inatlas_description.json", {"Name": "inatlas", "License": "That of the source atlas"})
@@ -178,6 +179,16 @@ def check_components(ledger, study, runs, people):
 
 
 def check_table_of_signals(ledger, run, tag, names, atol):
+    raw = np.where(run.kept[:, None], run.raw, np.nan) if tag == "desc-ica" else run.raw  # ICA sees no censored volume
+    ledger.array(f"{run.prefix}_{tag}_rawsignals.npy", raw, atol)
+    ledger.json(f"{run.prefix}_{tag}_rawsignals.json", {"RepetitionTime": run.tr, "Columns": names})
     about = run.sidecar | {"Coverage": dict.fromkeys(names, 1)}
     ledger.table(f"{run.prefix}_{tag}_timeseries", pd.DataFrame(run.signals, columns=names), about, atol)
     check_motion(ledger, run)
+
+
+def check_windows(ledger, runs):
+    for run in runs:
+        ledger.array(f"{run.prefix}_windows.npy", run.windows, 1e-4)
+        timing = {"StartTime": 0, "RepetitionTime": run.tr, "Duration": run.width * run.tr}
+        ledger.json(f"{run.prefix}_windows.json", {"Features": "edges", "Units": "Fisher z"} | timing)

@@ -35,7 +35,8 @@ def response(by_level, value):
     return values[-1] - (values[0] if len(values) == 2 else 0)
 
 
-def check_contrast(ledger, by_level, design, names, label, covariates, size_name, per=""):
+def check_contrast(ledger, by_level, design, names, label, covariates, size_name, levels, per=""):
+    """``levels`` has each person's value of the contrast; or the two levels that are paired."""
     model, rng = Model(design), np.random.default_rng(0)
     values = response(by_level, lambda own: [measures(own)[name] for name in names])
     assert np.isfinite(values).all()
@@ -62,6 +63,29 @@ def check_contrast(ledger, by_level, design, names, label, covariates, size_name
         "effect_size_name": size_name,
     }
     about = {"Covariates": covariates, "CannotBeToldFrom": [], "Permutations": 10_000}
+    name, kind = label.split(":")[0], "slope" if per else ("difference", "paired")[len(by_level) - 1]
+    given = [one for one in covariates if one == "age"]
+    about["Contrast"] = {
+        "label": label,
+        "name": name,
+        "kind": kind,
+        "levels": [] if per else sorted(set(levels)),
+        "n_people": len(design),
+        "given": given,
+        "automatic": covariates[len(given) :],
+        "inseparable": [],
+        "too_few": False,
+        "n_edges_found": (ledger.read("group/edge_statistics.tsv")["q"] < 0.05).sum(),
+        "states_with_people": [1, 2],
+        "states_tested": [1, 2],
+    }
+    people = [own for level in by_level for own in level]
+    compared = {
+        "participant_id": [own[0].run.columns["participant_id"] for own in people],
+        "level": np.repeat(list(map(int, levels)), len(design)) if kind == "paired" else list(levels),
+    }
+    compared |= {measure: [measures(own)[measure] for own in people] for measure in names}
+    ledger.table("group/statistics_values", compared, atol=1e-5)
     ledger.table("group/statistics", table, about, 1e-4, p=0.03, p_corrected=0.03)
 
 

@@ -1,0 +1,29 @@
+"""The settings that decide which runs are found."""
+
+from dataclasses import dataclass
+
+MAX_TR = 30.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindOptions:
+    input_dir: str
+    participant_label: tuple[str, ...]
+    session_label: tuple[str, ...]
+    task_id: tuple[str, ...]
+    run_id: tuple[str, ...]
+    space: str | None
+    bids_filter_file: str | None
+    exclude: str | None
+    timeseries: str | None
+    tr: float | None
+    time_axis: str
+    mat_variable: str | None
+    motion: str | None
+    nodes: str | None
+    participants: str | None  # which the pattern may match, and is no run
+    atlas: str  # or whatever else defines the regions. Its name may tell their space
+    denoise: str  # unless it is none, a run needs its confounds
+    min_time: float  # with the window, how long the axis of time must be
+    window: float
+    random_seed: int

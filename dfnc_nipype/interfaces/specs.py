@@ -1,0 +1,62 @@
+"""Traits that several interfaces share. Those of settings take their types, defaults and help from ``Settings``."""
+
+import os
+from dataclasses import Field
+from typing import Any, get_args, get_origin
+
+from nipype.interfaces.base import BaseInterfaceInputSpec, File, InputMultiObject, traits
+
+from dfnc_nipype.connectivity.kinds import CONNECTIVITIES
+from dfnc_nipype.settings import OPTIONS, choices, option_names, python_help
+
+CONNECTIVITY = ["connectivity", *(name for kind in CONNECTIVITIES.values() for name in option_names(kind))]
+_TRAITS: dict[Any, Any] = {bool: traits.Bool, int: traits.Int, float: traits.Float, str: traits.Str}
+_PATH_METAVARS = ("FILE", "TABLE", "PATH", "NAME_OR_PATH")
+
+
+def settings_spec(*names: str) -> Any:
+    """A base for an input spec, with a trait for each of these settings."""
+    return type("SettingsSpec", (BaseInterfaceInputSpec,), {name: _trait(OPTIONS[name]) for name in names})
+
+
+def _trait(option: Field[Any]) -> Any:
+    about = {"desc": python_help(option), "usedefault": option.default not in (None, ())}
+    if known := choices(option):
+        return traits.Enum(option.default, *(choice for choice in known if choice != option.default), **about)
+    if get_origin(option.type) is tuple:
+        return InputMultiObject(traits.Str, **about)
+    kind = _TRAITS[next(iter(get_args(option.type)), option.type)]
+    if option.metadata["metavar"] in _PATH_METAVARS:
+        return traits.Union(kind, traits.Instance(os.PathLike), default_value=option.default, **about)
+    if "auto" in option.metadata["help"] and option.default is None:
+        return traits.Union(None, kind, traits.Enum("auto"), **about)
+    return kind(option.default, **about) if about["usedefault"] else kind(**about)
+
+
+class JobSpec(BaseInterfaceInputSpec):
+    job_file = File(exists=True, desc="in place of the runs' files: a batch of runs, as the graph's planners write it")
+
+
+class ThreadsSpec(BaseInterfaceInputSpec):
+    num_threads = traits.Int(1, usedefault=True, nohash=True, desc="threads; they do not change the result")
+
+
+class RunsSpec(BaseInterfaceInputSpec):
+    repetition_times = InputMultiObject(traits.Float, desc="seconds: one for all runs, or one for each")
+    source_files = InputMultiObject(
+        traits.Str,
+        desc="a BIDS name for each run, such as sub-01_run-2, which says whose it is and names its outputs",
+    )
+
+
+class BoldSpec(RunsSpec):
+    bold_files = InputMultiObject(File(exists=True), desc="preprocessed runs, NIfTI or CIFTI, in the regions' space")
+    mask_files = InputMultiObject(File(exists=True), desc="a brain mask for each run, on its grid")
+    confounds_files = InputMultiObject(File(exists=True), desc="a table for each run, with fMRIPrep's column names")
+    skip_vols = InputMultiObject(traits.Union(None, traits.Int), desc="dummy volumes: one number, or one for each run")
+
+
+class TimeseriesSpec(RunsSpec):
+    timeseries_files = InputMultiObject(
+        File(exists=True), desc="volumes × regions for each run: TSV, CSV, .npy or .mat. A row of NaN is censored"
+    )

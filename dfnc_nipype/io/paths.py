@@ -1,0 +1,36 @@
+"""Where things lie under OUTPUT, for those who write them and for ``results``, which reads them."""
+
+import re
+from collections.abc import Mapping
+
+DESCRIPTION = "dataset_description.json"
+REPORT = "report.html"
+SETTINGS, VERSIONS = "logs/settings.json", "logs/versions.json"
+SUMMARY, CITATION, GRAPH = "logs/summary.json", "logs/CITATION.md", "logs/graph"
+GROUP, FIGURES = "group", "figures"
+MODEL, CENTROIDS = f"{GROUP}/model.json", f"{GROUP}/centroids.npy"
+EARLIER = "earlier"  # regions that were replaced, and are still needed
+
+# What follows a run's prefix. Signals have a tag between the two, which says where they come from.
+SEQUENCE, WINDOWS, MOTION, COMPONENTS = "_states", "_windows", "_motion", "_desc-ica_components"
+SIGNALS, RAW_SIGNALS = "_timeseries", "_rawsignals"
+SIGNAL_TAG = re.compile(r"_((atlas-[^_]+_)?(seg-[^_]+_)?stat-mean|desc-(clean|ica))")
+
+
+def in_group(name: str) -> str:
+    return f"{GROUP}/{name}"
+
+
+def run_folder(entities: Mapping[str, str]) -> str:
+    return "/".join([*(f"{key}-{entities[key]}" for key in ("sub", "ses") if key in entities), "func"])
+
+
+def regions_start(space: str, person: str | None) -> str:
+    """The start of the paths of the study's regions, or of one person's."""
+    if person:
+        return f"sub-{person}/anat/sub-{person}_space-{space}"
+    return f"tpl-{space}/anat/tpl-{space}"
+
+
+def atlas_description(atlas: str) -> str:
+    return f"atlas-{atlas}_description.json"

@@ -1,0 +1,62 @@
+"""What the columns of the tests and the checks mean."""
+
+COLUMNS = {
+    "occupancy": "Fraction of all kept time spent in the state.",
+    "n_people": "People who count here; for a state, those who visit it.",
+    "top_participant": "The person with most time in the state.",
+    "top_share": "That person's share of the state's time.",
+    "split_half_r": "Correlation of the state between fits to two disjoint halves of the people.",
+    "split_half_r_distinctive": "Likewise, the cosine of the state's departure from the mean of the states.",
+    "motion_rho": "Spearman correlation, over people, of occupancy with mean framewise displacement.",
+    "motion_p": "Its two-sided p value, uncorrected.",
+    "n_visits": "Visits to the state, in all runs. A gap within a state does not end one.",
+    "n_returns": "Those among them that are not their run's first.",
+    "spike_share": "Share of the state's time in windows with a kept volume over 3 robust standard deviations.",
+    "site": "The site; or without one, the block.",
+    "top_site": "The site whose people have the highest mean occupancy.",
+    "site_variance": "Share of the variance in people's occupancy that lies between sites.",
+    "site_p": "Its p value, by a one-way analysis of variance, uncorrected.",
+    "icc": "Intraclass correlation ICC(1) between a person's runs of one task, at one level of the contrast.",
+    "measure": "What was tested.",
+    "contrast": "The comparison, and so the sign of the effect.",
+    "level": "The person's value of the contrast; for a paired contrast, the level that the row is of.",
+    "effect": "The adjusted effect, in effect_unit; n/a if it cannot be tested.",
+    "effect_unit": "What the effect and its interval are measured in.",
+    "effect_size_name": "What the effect size is.",
+    "ci_low": "Lower end of the effect's 95% interval, uncorrected.",
+    "ci_high": "Upper end of the effect's 95% interval, uncorrected.",
+    "effect_size": "The standardised effect that effect_size_name names.",
+    "n": "People in the test.",
+    "p": "Uncorrected p value; for an edge, the larger of those with and without the move towards other states.",
+    "p_corrected": "Permutation p value, corrected over all rows by max-T.",
+    "q": "False discovery rate (Benjamini-Hochberg) over the edges of all states.",
+    "region_a": "One end of the edge.",
+    "region_b": "The other end of the edge.",
+    "observed": "The value in the real cohort.",
+    "surrogate_min": "The lowest value in any surrogate cohort.",
+    "surrogate_mean": "The mean over surrogate cohorts.",
+    "surrogate_max": "The highest value in any surrogate cohort.",
+    "n_surrogates": "Number of surrogate cohorts.",
+}
+
+# The automatic covariates, and what each stands for.
+COVARIATES = {
+    "site": "site",
+    "repetition_time": "TR",
+    "scan_length": "scan length",
+    "mean_fd": "head motion",
+    "dropped_share": "censoring",
+    "censored_share": "censoring",
+}
+_EFFECT_SIZES = {
+    "difference": "Cohen's d",
+    "paired": "Cohen's dz",
+    "slope": "partial correlation",
+    "levels": "Cohen's f",
+}
+
+
+def effect_names(unit: str, kind: str, contrast: str) -> tuple[str, str]:
+    """The unit of the effect on a measure in ``unit``, and the name of its effect size, for a kind of contrast."""
+    by_kind = {"slope": f"{unit} per unit of {contrast}", "levels": "partial eta squared"}
+    return by_kind.get(kind, unit), _EFFECT_SIZES[kind]

@@ -1,0 +1,30 @@
+"""The settings of the tests."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions:
+    participants_file: str | None
+    contrast: str | None
+    blocks: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContrastOptions(CheckOptions):
+    covariates: tuple[str, ...]
+    categorical: tuple[str, ...]
+    adjust: bool
+    permutations: int
+    random_seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class NullOptions:
+    n_states: int | None
+    random_seed: int
+
+    @property
+    def k(self) -> int:
+        """A number chosen from the real cohort would favour that cohort."""
+        return self.n_states or 4
