@@ -13,6 +13,7 @@ from dfnc_nipype.errors import ExecutionError, InputError, flag, suggest
 from dfnc_nipype.settings import LEVELS, OPTIONS, RUNNING, Settings
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_SWITCHES = ("dry_run", "reports_only", "write_graph", "verbose", "ignored")  # which are no settings
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -51,6 +52,9 @@ def build_parser() -> argparse.ArgumentParser:
         "--dry-run", action="store_true", help="list the runs that would be analysed and left out; write nothing"
     )
     running.add_argument(
+        "--reports-only", action="store_true", help="make the report again from OUTPUT alone; INPUT is not read"
+    )
+    running.add_argument(
         "--write-graph", action="store_true", help="also draw the workflow as logs/graph.svg, if Graphviz is installed"
     )
     running.add_argument("--verbose", "-v", action="store_true", help="show Nipype's log instead of the progress bar")
@@ -78,25 +82,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         words[place : place + 2] = ["=".join(words[place : place + 2])]
     given = vars(build_parser().parse_args(words))
     level, config_file = given.pop("level"), given.pop("config_file", None)
-    dry_run, write_graph, verbose, _ = (
-        given.pop(name, False) for name in ("dry_run", "write_graph", "verbose", "ignored")
-    )
+    switches = {name for name in _SWITCHES if given.pop(name, False)}
     # Set before NumPy loads. Jobs inherit them, and run in parallel instead.
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        settings = make_settings(given, config_file)
-        settings.check_level(level)
-        if dry_run:
-            from dfnc_nipype.preview import preview
-
-            preview(settings, level)
-        else:
-            from dfnc_nipype.execution import execute
-
-            execute(settings, level, write_graph, verbose)
+        _dispatch(given, config_file, level, switches)
     except InputError as error:
         print(f"dfnc-nipype: error: {error.message}", file=sys.stderr)
         return 2
@@ -113,6 +106,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
+
+
+def _dispatch(given: dict[str, Any], config_file: str | None, level: str, switches: set[str]) -> None:
+    if "reports_only" in switches:
+        if "dry_run" in switches or level != "group":
+            raise InputError("--reports-only is for the group level, and writes the report. Drop --dry-run, if given.")
+        from dfnc_nipype.execution import remake_report
+
+        return remake_report(Settings(output_dir=given["output_dir"]))
+    settings = make_settings(given, config_file)
+    settings.check_level(level)
+    if "dry_run" in switches:
+        from dfnc_nipype.preview import preview
+
+        return preview(settings, level)
+    from dfnc_nipype.execution import execute
+
+    return execute(settings, level, "write_graph" in switches, "verbose" in switches)
 
 
 def _read_config(path: str) -> dict[str, Any]:

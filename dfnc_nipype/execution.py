@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from dfnc_nipype.engine.locks import release_own_locks
+from dfnc_nipype.engine.locks import ALONE, Locks, new_owner, release_own_locks
 from dfnc_nipype.engine.preflight import check_study, find_study
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.run_inputs import inputs_of
@@ -48,6 +48,20 @@ def execute(settings: Settings, level: str, write_graph: bool = False, verbose: 
             print(outcome)
     finally:
         release_own_locks(settings.output_dir)
+
+
+def remake_report(settings: Settings) -> None:
+    """Of the analysis that OUTPUT holds, under the settings that it was made with."""
+    from dfnc_nipype.report import write_report
+    from dfnc_nipype.results import load_results
+
+    root = load_results(settings.output_dir).root
+    try:
+        Locks(root, new_owner()).take_turn(ALONE)
+        write_report(root, root)
+    finally:
+        release_own_locks(root)
+    _summarise_group(settings)
 
 
 def _inputs_key(study: Study, settings: Settings) -> str:

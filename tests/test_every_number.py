@@ -144,6 +144,8 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
             " et al. 2013; leaf clusters, joined where their signals were not distinct; a smallest cluster of 400 mm³;"
             " connected regions) on the first 8 principal components of its standardised, cleaned voxel signals in 10"
             " runs. A label with no such structure stayed whole, and voxels that fitted no region were left out."
+            " For this alone, 10 runs had a linear detrend, a high-pass at 0.0227 Hz and a low-pass at 0.15 Hz, with 24"
+            " motion terms and the mean white matter and CSF signals regressed out."
             " Signals of 10 regions were the means of their voxels that each run covers, without smoothing."
         )
         surrogates = [

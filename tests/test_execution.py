@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import dfnc_nipype
+from dfnc_nipype.ingestion import study
 from dfnc_nipype.plugins.resources import allocated_cpus, allocated_megabytes
 from tests.conftest import command, run_command
 from tests.studies import SignalStudy, assert_same_results, only, read, stamps
@@ -155,11 +156,26 @@ def test_help_imports_nothing_heavy_and_telemetry_is_off():
     assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split() == ["1", "False"]
 
 
-def test_the_participant_level_loads_no_library_that_it_does_not_need(bold, out):
+def loaded_by(*words):
     script = "import sys; from dfnc_nipype.cli import main; assert not main(); print(*sys.modules)"
-    words = [bold.root, out, "participant", *bold.flags, "--plugin", "Linear"]
-    loaded = set(subprocess.check_output([sys.executable, "-c", script, *words], text=True).split())
-    assert "nipype" in loaded and not loaded & {"numba", "sklearn", "bids", "matplotlib", "scipy.stats"}
+    return set(subprocess.check_output([sys.executable, "-c", script, *words, "--plugin", "Linear"], text=True).split())
+
+
+def test_a_default_analysis_of_images_calls_the_libraries(bold, out):
+    assert loaded_by(bold.root, out, "group", *bold.flags) >= {"bids", "hdbscan", "sklearn", "nilearn.plotting"}
+
+
+def test_ready_signals_load_no_library_that_they_do_not_need(signals, out):
+    loaded = loaded_by(signals.root, out, "participant", *signals.flags)
+    assert "nipype" in loaded
+    assert loaded & {"numba", "sklearn", "bids", "matplotlib", "scipy.stats"} == set()
+
+
+def test_the_command_finds_the_runs_once(dfnc, signals, out, monkeypatch):
+    calls, find = [], study.find_ready_runs
+    monkeypatch.setattr(study, "find_ready_runs", lambda *arguments: calls.append(1) or find(*arguments))
+    dfnc(signals.root, out, "group", *signals.flags)
+    assert calls == [1]
 
 
 def test_use_plugin_and_the_graph(dfnc, signals, tmp_path, out):

@@ -141,7 +141,7 @@ def test_each_damaged_run_is_listed_with_its_cause_and_the_rest_go_on(dfnc, tmp_
         "confounds file is missing",
         "datalad get",
         "after censoring",
-        "shorter than the window",
+        "too short for windows",
         "finite",
         "cannot be read",
         "damaged",
@@ -218,3 +218,10 @@ def test_one_run_can_be_excluded(tmp_path, text):
     (tmp_path / "qc.txt").write_text("sub-3")
     with pytest.raises(InputError, match="no participant sub-3"):
         find(tmp_path, exclude=tmp_path / "qc.txt")
+
+
+def test_a_label_that_pybids_would_cut_short_is_refused(bold):
+    for run in ("1a", "1b"):
+        bold.add_run(f"sub-01_task-rest_run-{run}", bold.signals[0])
+    with pytest.raises(InputError, match="run-1a is no BIDS entity"):
+        find(bold.root)

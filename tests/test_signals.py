@@ -116,7 +116,7 @@ def test_pickles_are_never_loaded(tmp_path):
 def test_an_orientation_without_evidence_is_asked_for(tmp_path):
     for person in range(4):
         np.save(tmp_path / f"{person}.npy", np.random.default_rng(person).standard_normal((100, 120)))
-    with pytest.raises(InputError, match="--time-axis"):
+    with pytest.raises(InputError, match="time_axis="):
         load(tmp_path, "*.npy")
     assert load(tmp_path, "*.npy", time_axis="columns")[1][0].shape == (120, 100)
 
@@ -127,7 +127,7 @@ def test_a_count_of_nodes_settles_the_orientation_unless_the_signals_contradict_
     for count in (100, 120):
         (tmp_path / f"{count}.txt").write_text("name\n" + "".join(f"area{i}\n" for i in range(count)))
     assert load(tmp_path, "*.npy", nodes=tmp_path / "120.txt")[1][0].shape == (100, 120)
-    with pytest.raises(InputError, match="--time-axis"):
+    with pytest.raises(InputError, match="time_axis="):
         load(tmp_path, "*.npy", nodes=tmp_path / "100.txt")
 
 

@@ -7,9 +7,25 @@ from dfnc_nipype.core.kmeans import squared_distances
 
 
 def match_states(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """For each reference state, its partner in ``other``, one to one, by least squared distance."""
-    costs = scipy.sparse.csr_array(squared_distances(reference, other) + 1)
-    return scipy.sparse.csgraph.min_weight_full_bipartite_matching(costs)[1]  # scipy.optimize is slow to import
+    """Pair two sets of states one to one, by least squared distance.
+
+    Parameters
+    ----------
+    reference, other : ndarray of shape (n_states, n_edges)
+
+    Returns
+    -------
+    partners : ndarray of shape (n_states,)
+        For each reference state, its row in ``other``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfnc_nipype.core.agreement import match_states
+    >>> match_states(np.eye(3), np.eye(3)[[2, 0, 1]]).tolist()
+    [1, 2, 0]
+    """
+    return scipy.optimize.linear_sum_assignment(squared_distances(reference, other))[1]
 
 
 def row_correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -18,9 +34,26 @@ def row_correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def state_agreement(a: np.ndarray, b: np.ndarray) -> dict[str, list[float]]:
-    """Likeness of states in the same order: their correlation, and the cosine of their departures from the mean state.
+    """How alike two sets of states are, state by state.
 
-    The first is the usual figure, and is high for any two solutions, as states share the mean connectivity.
+    Parameters
+    ----------
+    a, b : ndarray of shape (n_states, n_edges)
+        In the same order; see `match_states`.
+
+    Returns
+    -------
+    agreement : dict of lists
+        ``r`` is each pair's correlation. It is the usual figure, and is high for any two solutions, as states
+        share the mean connectivity. ``r_distinctive`` is the cosine of their departures from the mean state.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfnc_nipype.core.agreement import state_agreement
+    >>> states = np.array([[0.9, 0.5, 0.0], [0.9, 0.4, 0.1]])
+    >>> {name: np.round(values, 2).tolist() for name, values in state_agreement(states, states[::-1]).items()}
+    {'r': [0.98, 0.98], 'r_distinctive': [-1.0, -1.0]}
     """
     return {
         "r": row_correlations(a, b).tolist(),

@@ -57,18 +57,30 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
 
     Parameters
     ----------
-    atlas : str, path or image
+    atlas : str, path or image, default="talairach"
         A built-in atlas's name, or labels.
     mask_img : path or image, optional
         On the runs' grid.
-    n_components, min_region_size, cluster_selection, connected, min_coverage
-        As the command's options.
+    n_components : int, default=8
+        The principal components that HDBSCAN sees.
+    min_region_size : float, default=400.0
+        HDBSCAN's smallest cluster, in cubic millimetres.
+    cluster_selection : {"distinct", "leaf", "eom"}, default="distinct"
+        Leaves with distinct signals, all leaves, or the paper's excess of mass.
+    connected : bool, default=True
+        Make each region one connected piece.
+    min_coverage : float, default=0.5
+        The least share of a label, or of a region, that must lie in the mask.
     smoothing_fwhm : float, optional
         Millimetres; for learning only.
-    t_r, high_pass, low_pass : float, optional
-        Seconds and hertz.
-    n_jobs : int
+    t_r : float, optional
+        Seconds between volumes, which the filters need.
+    high_pass, low_pass : float, optional
+        Hertz.
+    n_jobs : int, default=1
         Threads, over runs and over labels; -1 is one for each CPU. They do not change the result.
+    random_state : int, default=0
+        Seeds the sample of runs, and the axes that their signals are projected on.
 
     Attributes
     ----------
@@ -81,6 +93,18 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
         Share of the labelled voxels that belong to a region.
     dissimilarity_ : array, regions × regions
         One minus the correlation of their signals.
+
+    Examples
+    --------
+    >>> import nibabel as nib
+    >>> import numpy as np
+    >>> from dfnc_nipype import HDBSCANParcellation
+    >>> rng, affine = np.random.default_rng(0), np.diag([3, 3, 3, 1])
+    >>> halves = np.indices((8, 4, 4))[0] // 4
+    >>> run = nib.Nifti1Image(rng.normal(size=(2, 100))[halves] + rng.normal(size=(8, 4, 4, 100)), affine)
+    >>> one_label = nib.Nifti1Image(np.ones((8, 4, 4)), affine)
+    >>> HDBSCANParcellation(one_label).fit_transform(run).shape
+    (100, 2)
     """
 
     def __init__(
@@ -115,11 +139,22 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
         self.random_state = random_state
 
     def fit(self, imgs: Any, y: None = None, confounds: Any = None, sample_mask: Any = None) -> "HDBSCANParcellation":
-        """Learn from one run, or from a seeded sample of a list of them.
+        """Learn the regions from one run, or from a seeded sample of up to 20.
 
-        ``confounds`` is an array, a DataFrame or a table's path, all of whose columns are regressors,
-        and ``sample_mask`` the volumes to keep;
-        for a list of runs, each is a list.
+        Parameters
+        ----------
+        imgs : path or image, or a list of them
+            The runs.
+        y : None
+            Ignored.
+        confounds : array, DataFrame or path, optional
+            Volumes × regressors; all columns are used. For a list of runs, a list.
+        sample_mask : array-like, optional
+            The volumes to keep. For a list of runs, a list.
+
+        Returns
+        -------
+        self : HDBSCANParcellation
         """
         if _is_one(imgs):
             imgs, confounds, sample_mask = [imgs], [confounds], [sample_mask]
@@ -139,7 +174,22 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
         return self
 
     def transform(self, imgs: Any, confounds: Any = None, sample_mask: Any = None) -> Any:
-        """Volumes × regions, or a list of them. Censored volumes and poorly covered regions are NaN."""
+        """The mean signal of each region.
+
+        Parameters
+        ----------
+        imgs : path or image, or a list of them
+            The runs.
+        confounds : array, DataFrame or path, optional
+            Volumes × regressors; all columns are used. For a list of runs, a list.
+        sample_mask : array-like, optional
+            The volumes to keep. For a list of runs, a list.
+
+        Returns
+        -------
+        signals : ndarray of shape (n_volumes, n_regions), or a list of them
+            Censored volumes and poorly covered regions are NaN.
+        """
         check_is_fitted(self)
         if _is_one(imgs):
             return self.transform([imgs], [confounds], [sample_mask])[0]
@@ -156,6 +206,24 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
             return list(threads.map(extract, runs))
 
     def fit_transform(self, imgs: Any, y: None = None, confounds: Any = None, sample_mask: Any = None) -> Any:
+        """Learn the regions, and give their mean signals in the same runs.
+
+        Parameters
+        ----------
+        imgs : path or image, or a list of them
+            The runs.
+        y : None
+            Ignored.
+        confounds : array, DataFrame or path, optional
+            Volumes × regressors; all columns are used. For a list of runs, a list.
+        sample_mask : array-like, optional
+            The volumes to keep. For a list of runs, a list.
+
+        Returns
+        -------
+        signals : ndarray of shape (n_volumes, n_regions), or a list of them
+            Censored volumes and poorly covered regions are NaN.
+        """
         if not _is_one(imgs):  # generators can be read only once
             imgs, confounds, sample_mask = (
                 list(values) if isinstance(values, Iterator) else values for values in (imgs, confounds, sample_mask)
@@ -171,7 +239,16 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
         return self
 
     def inverse_transform(self, signals: np.ndarray) -> Any:
-        """An image in which each region's voxels carry its signal."""
+        """An image in which each region's voxels carry its signal.
+
+        Parameters
+        ----------
+        signals : array of shape (n_volumes, n_regions)
+
+        Returns
+        -------
+        image : nibabel image
+        """
         check_is_fitted(self)
         signals = np.atleast_2d(np.asarray(signals, np.float32))
         if signals.shape[1:] != (self.n_regions_,):
@@ -180,6 +257,7 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
         return maps_image(self._regions.grid, values, [str(volume) for volume in range(len(values))])
 
     def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
+        """The regions' names, in the order of the signals' columns."""
         check_is_fitted(self)
         return np.array(self._regions.names, object)
 

@@ -31,20 +31,26 @@ class TwoStepKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
 
     Parameters
     ----------
-    n_states : int or "auto"
+    n_states : int or "auto", default="auto"
         "auto" takes the elbow, from 2 to ``max_states``.
-    max_order, batch_size : int
-        The paper's L and m: step 1 clusters each batch of m people for k = 2…L.
-    refine : bool
+    max_states : int, default=10
+        The most states that "auto" may choose.
+    max_order : int, default=6
+        The paper's L: step 1 clusters each batch for k = 2…L.
+    batch_size : int, default=1
+        The paper's m: the people in each batch.
+    refine : bool, default=True
         Refine the two-step states on the windows themselves. False is the paper's method.
     clusterer : estimator, optional
         Replaces k-means in steps 1 and 3. It needs ``n_clusters`` and ``cluster_centers_``.
         The elbow and the refinement remain k-means; pass ``refine=False`` to keep its states.
-    step : float
+    step : float, default=0.0
         A refined fit of a large cohort may look at windows this far apart, in the units of ``tr``.
         The command uses a sixteenth of the window. The default skips none.
-    n_jobs : int
+    n_jobs : int, default=1
         Threads for step 2; -1 is one for each CPU. They do not change the result.
+    random_state : int, RandomState or None, default=None
+        Seeds the batches and the starts.
 
     Attributes
     ----------
@@ -59,6 +65,16 @@ class TwoStepKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         Mean squared distance for k = 1, 2, …, from which ``clear_elbow_`` is judged.
     checks_ : dict
         ``order``: agreement with the states of each smaller L. ``split_half``: between halves of the people.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfnc_nipype import TwoStepKMeans
+    >>> rng = np.random.default_rng(0)
+    >>> runs = [np.repeat([[0.0], [1.0]], [30, 20], axis=0) + rng.normal(0, 0.1, (50, 6)) for _ in range(4)]
+    >>> model = TwoStepKMeans(random_state=0).fit(runs)
+    >>> model.n_states_, np.bincount(model.predict(runs[0])).tolist()
+    (2, [30, 20])
     """
 
     def __init__(
@@ -85,10 +101,23 @@ class TwoStepKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         self.random_state = random_state
 
     def fit(self, runs: Any, y: None = None, groups: ArrayLike | None = None, tr: ArrayLike = 1.0) -> "TwoStepKMeans":
-        """Find the states of ``runs``, a sequence of windows × edges arrays.
+        """Find the states.
 
-        Only ``len`` and indexing are used, a few times for each run, so the sequence may load them
-        on demand. ``groups`` gives each run's person, and ``tr`` its seconds between windows.
+        Parameters
+        ----------
+        runs : sequence of arrays of shape (n_windows, n_edges)
+            Only ``len`` and indexing are used, a few times for each run, so the sequence may load them on
+            demand. A row of NaN is a dropped window. One array is one run.
+        y : None
+            Ignored.
+        groups : array-like of shape (n_runs,), optional
+            Each run's person. By default each run is one.
+        tr : float or array-like of shape (n_runs,), default=1.0
+            Seconds between windows, by which runs are weighted.
+
+        Returns
+        -------
+        self : TwoStepKMeans
         """
         model, cohort = self._model(), _Cohort(runs, groups, tr)
         if len(cohort.trs) == 1 and cohort.run(0).n_frames == 1:
@@ -116,11 +145,33 @@ class TwoStepKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         return self
 
     def transform(self, windows: Any) -> np.ndarray:
-        """Windows × states: Euclidean distances, NaN for a dropped window. Of several runs, run after run."""
+        """Each window's distance to each state.
+
+        Parameters
+        ----------
+        windows : array of shape (n_windows, n_edges), or a sequence of them
+            Several runs are taken one after another.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_windows, n_states)
+            Euclidean; NaN for a dropped window.
+        """
         return self._distances(windows)
 
     def predict(self, windows: Any) -> np.ndarray:
-        """Each window's nearest state, from 0; -1 for a dropped window."""
+        """Each window's nearest state.
+
+        Parameters
+        ----------
+        windows : array of shape (n_windows, n_edges), or a sequence of them
+            Several runs are taken one after another.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_windows,)
+            From 0; -1 for a dropped window.
+        """
         distances = self._distances(windows)
         return np.where(np.isnan(distances[:, 0]), -1, distances.argmin(axis=1))
 

@@ -1,8 +1,7 @@
 """Finding the runs of an fMRIPrep dataset.
 
 Only the folders of the participants concerned are listed, and pybids parses only the names of
-preprocessed BOLD files that a filter is to judge. Indexing the whole tree with a ``BIDSLayout``
-takes fifty times as long.
+preprocessed BOLD files. Indexing the whole tree with a ``BIDSLayout`` takes fifty times as long.
 """
 
 import os
@@ -10,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,18 +83,27 @@ def find_bold_runs(options: FindOptions) -> Study:
     )
 
 
-def _long_entities(name: str) -> dict[str, Any]:
-    """A file's entities as BIDS filters name them."""
+def _entities(name: str) -> dict[str, str]:
+    """A file's entities, under the keys that names have."""
+    person, _, rest = name.partition("_")
+    return {"sub": person.removeprefix("sub-")} | _entities_after_person(rest)
+
+
+@lru_cache(maxsize=4096)  # most people's files are named alike
+def _entities_after_person(rest: str) -> dict[str, str]:
     from bids.layout import parse_file_entities  # slow to import
 
-    return parse_file_entities(f"/{name.split('_')[0]}/{name}", entities=_entity_patterns())
+    keys = {long: key for key, long in RUN_ENTITIES.items()}
+    parsed = parse_file_entities(f"/_{rest}", entities=_entity_patterns())
+    cohort = {key: value for key, value in split_name(rest)[0].items() if key == "cohort"}  # which pybids lacks
+    return {keys.get(name, name): str(value) for name, value in parsed.items()} | cohort
 
 
 @cache
 def _entity_patterns() -> list[Any]:
     from bids.layout.models import Config
 
-    wanted = {*RUN_ENTITIES.values(), "echo", "part", "space", "cohort", "res", "den", "desc"}
+    wanted = {*RUN_ENTITIES.values(), "echo", "part", "space", "res", "den", "desc"}
     entities = {
         name: entity for config in ("bids", "derivatives") for name, entity in Config.load(config).entities.items()
     }
@@ -108,13 +116,24 @@ def _person_runs(dataset: Dataset, person: str, selection: Selection | None) -> 
     expected = {"sub": person, "part": "mag", "desc": "preproc"}
     for folder in _folders(dataset, person, "func"):
         for name in sorted(filter(_PREPROCESSED.fullmatch, folder.names)):
-            entities = split_name(name)[0]
+            entities = _entities(name)
             if any(entities.get(key, value) != value for key, value in expected.items()):
                 continue
-            if not (selection and selection.query) or selection.wants(entities | _long_entities(name)):
+            if not selection or selection.wants({RUN_ENTITIES.get(key, key): one for key, one in entities.items()}):
+                _require_bids_labels(folder, name, entities)
                 run = tuple(entities.get(key, "") for key in RUN_ENTITIES)
                 runs.setdefault(run, []).append(_Bold(folder, name, entities))
     return list(runs.values())
+
+
+def _require_bids_labels(folder: Folder, name: str, entities: dict[str, str]) -> None:
+    """pybids cuts other labels short, so that two runs could be taken for one."""
+    for key, label in split_name(name)[0].items():
+        if key in RUN_ENTITIES and entities.get(key) != label:
+            raise InputError(
+                f"{os.path.join(folder.path, name)}: {key}-{label} is no BIDS entity. Rename the run's files: labels"
+                " hold letters and digits, and run- a number."
+            )
 
 
 def _folders(dataset: Dataset, person: str, datatype: str) -> Iterator[Folder]:

@@ -10,7 +10,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 import scipy
-from nibabel.affines import voxel_sizes
+from nibabel.affines import apply_affine, voxel_sizes
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import reading
@@ -66,7 +66,9 @@ class Grid:
                 mesh = zlib.crc32(f"{model.brain_structure} {model.surface_number_of_vertices}".encode())
                 own[:] = -((mesh << 24) + np.array(list(model.vertex_indices)))
             else:
-                millimetres = np.rint(4 * _apply(self.affine, np.array(list(model.voxel_indices_ijk)))).astype(int)
+                millimetres = np.rint(4 * apply_affine(self.affine, np.array(list(model.voxel_indices_ijk)))).astype(
+                    int
+                )
                 own[:] = (millimetres + (1 << 15)) @ [1 << 32, 1 << 16, 1]
         return numbers
 
@@ -82,7 +84,7 @@ class Grid:
         rows = voxels // self.shape[0]  # several times as fast as np.unravel_index
         planes, indices = rows // self.shape[1], np.empty((3, len(voxels)))
         indices[0], indices[1], indices[2] = voxels - rows * self.shape[0], rows - planes * self.shape[1], planes
-        return _apply(self.affine, indices.T)
+        return apply_affine(self.affine, indices.T)
 
     def voxels_of(self, target: "Grid", voxels: np.ndarray | None = None, transform: str | None = None) -> np.ndarray:
         """For the target's voxels, the nearest here, or -1. ``transform`` takes the target's points to ours."""
@@ -127,14 +129,7 @@ class Grid:
 
     def _positions(self, target: "Grid", voxels: np.ndarray, transform: str | None) -> np.ndarray:
         points = target.coordinates(voxels)
-        return _apply(np.linalg.inv(self.affine), points if transform is None else map_points(transform, points))
-
-
-def _apply(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """As nibabel's ``apply_affine``, but with each coordinate contiguous, which is faster here and afterwards."""
-    moved = affine[:3, :3] @ points.T
-    moved += affine[:3, 3:]
-    return moved.T
+        return apply_affine(np.linalg.inv(self.affine), points if transform is None else map_points(transform, points))
 
 
 def map_points(transform: str, points: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from pathlib import Path
 from dfnc_nipype.core.words import count, listing
 from dfnc_nipype.io.model import Contrast
 from dfnc_nipype.measures.kinds import tested_names
+from dfnc_nipype.regions.parcellation import LearningCleaning
 from dfnc_nipype.report.tables import excluded_runs
 from dfnc_nipype.results import Results
 from dfnc_nipype.signals.cleaning import FILTER_ORDER
@@ -129,7 +130,19 @@ def _regions(results: Results) -> Iterator[str]:
             f" voxel signals in {count(len(regions.sample), 'run')}{smoothed}. A label with no such structure stayed"
             " whole, and voxels that fitted no region were left out."
         )
+        yield f"For this alone, {'; '.join(map(_learning_cleaning, regions.cleanings))}."
     yield f"Signals of {n_regions} regions were the means of their voxels that each run covers, without smoothing."
+
+
+def _learning_cleaning(cleaning: LearningCleaning) -> str:
+    confounds = _confounds(cleaning.denoise)
+    regression = f", with {listing(confounds)} regressed out" if confounds else ""
+    return f"{count(cleaning.n_runs, 'run')} had {_band(cleaning.high_pass, cleaning.low_pass)}{regression}"
+
+
+def _confounds(denoise: str) -> list[str]:
+    terms = re.split(r"[+,\s]+", denoise.strip())
+    return [_CONFOUNDS.get(term.lower(), term) for term in terms if term.lower() != "none"]
 
 
 def _cleaning(results: Results) -> Iterator[str]:
@@ -161,8 +174,7 @@ def _cleaning(results: Results) -> Iterator[str]:
             f"Signals were given {' or, depending on the run, '.join(bands)} (zero-phase Butterworth of order"
             f" {FILTER_ORDER}{gaps})."
         )
-    terms = [] if settings.timeseries else re.split(r"[+,\s]+", settings.denoise.strip())
-    if confounds := [_CONFOUNDS.get(term.lower(), term) for term in terms if term.lower() != "none"]:
+    if not settings.timeseries and (confounds := _confounds(settings.denoise)):
         yield f"Confounds ({listing(confounds, 40)}) were treated alike, and regressed out over the kept volumes."
     yield (
         f"Runs needed {settings.min_time:g} s of kept volumes. The analysis holds {count(len(runs), 'run')} of"

@@ -57,7 +57,10 @@ class Cleaning:
         return basis[:, sizes > 1e-8 * np.sqrt(len(basis))]
 
     def _filter(self, values: np.ndarray) -> np.ndarray:
-        """Zero-phase Butterworth filter of the kept volumes, with the run mirrored at its ends."""
+        """Zero-phase Butterworth filter of the kept volumes, with the run mirrored at its ends.
+
+        By the cosine transform, which mirrors. SciPy's ``sosfiltfilt`` on a mirrored run takes over ten times as long.
+        """
         low_pass = self.applied_low_pass
         if not (self.high_pass or low_pass):
             return values

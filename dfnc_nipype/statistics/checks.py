@@ -37,10 +37,7 @@ def write_checks(place: Place, results: Results, by_state: Mapping[str, Any], op
     }).assign(**by_state)  # fmt: skip
     motion = runs.groupby("participant_id")["mean_fd"].mean().dropna()
     if len(motion) >= _MIN_PEOPLE and motion.nunique() > 1:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            rho = shares.loc[motion.index].rank().corrwith(motion.rank())
-        states["motion_rho"] = rho
-        states["motion_p"] = scipy.special.betainc((len(motion) - 2) / 2, 0.5, (1 - rho**2).clip(0, 1))
+        states = states.join(_motion_effects(shares.loc[motion.index], motion))
     if (sites := _sites(options, runs)) is not None:
         table = shares.groupby(sites).mean()
         table.insert(0, "n_people", sites.value_counts())
@@ -70,11 +67,18 @@ def _sites(options: CheckOptions, runs: pd.DataFrame) -> pd.Series | None:
     return blocks.rename(options.blocks)
 
 
+def _motion_effects(shares: pd.DataFrame, motion: pd.Series) -> pd.DataFrame:
+    tests = {name: scipy.stats.spearmanr(own, motion) for name, own in shares.items() if own.nunique() > 1}
+    return pd.DataFrame(
+        [(test.statistic, test.pvalue) for test in tests.values()], list(tests), ["motion_rho", "motion_p"], float
+    )
+
+
 def _site_effects(shares: pd.DataFrame, sites: pd.Series) -> pd.DataFrame:
     """A one-way analysis of variance of each state's occupancy."""
     by_site = shares.groupby(sites)
     explained = by_site.transform("mean").var() / shares.var().where(shares.var() > 0)
-    p = scipy.special.betainc((len(sites) - by_site.ngroups) / 2, (by_site.ngroups - 1) / 2, (1 - explained).clip(0, 1))
+    p = scipy.stats.f_oneway(*(own for _, own in by_site)).pvalue
     top = by_site.mean().idxmax().where(explained.notna())
     return pd.DataFrame({"top_site": top, "site_variance": explained, "site_p": p})
 
