@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 from importlib.metadata import distribution
+from itertools import combinations
 from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import eigsh
 from scipy.spatial import KDTree
@@ -15,8 +17,8 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.inputs import DATA
-from benchmarks.measure import fastest, publish, timed
-from dfnc_nipype import Settings
+from benchmarks.measure import publish
+from dfnc_nipype import HDBSCANParcellation, Settings
 from dfnc_nipype.core import simulation
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.regions.atlases import load_atlas
@@ -25,7 +27,8 @@ from dfnc_nipype.signals.cleaning import Cleaning
 
 DEFAULT = Splitting(Settings.n_components, Settings.min_region_size, Settings.cluster_selection, Settings.connected)
 PAPER = Splitting(Settings.n_components, Settings.min_region_size, "eom", False)
-N_SEEDS = 8
+N_SEEDS = 4
+WHOLE_BRAIN = "Task, whole brain"
 
 
 class Case(NamedTuple):
@@ -62,6 +65,29 @@ def task(bold, mask):
     return case._replace(signals=without_drift.T.astype(np.float32))
 
 
+def whole_brain_files():
+    """The image and the mask of task-3mm, and the regressors of the default strategy, 24p+wmcsf."""
+    image, mask, confounds = (
+        next((DATA / "task-3mm").glob(f"sub-*/func/*_{end}"))
+        for end in ("bold.nii.gz", "mask.nii.gz", "timeseries.tsv")
+    )
+    table = pd.read_csv(confounds, sep="\t")
+    motion = table.filter(regex="^(trans|rot)_[xyz]$")
+    motion = np.hstack([motion, motion.diff().bfill()])
+    return image, mask, np.hstack([motion, motion**2, table[["white_matter", "csf"]]])
+
+
+def whole_brain():
+    """Under Talairach labels, and cleaned as the command does by default, which censors none of its volumes."""
+    path, mask, confounds = whole_brain_files()
+    image = nib.load(path)
+    grid = Grid.of(image)
+    labels = load_atlas("talairach", None).on(grid) * (nib.load(mask).get_fdata().ravel("F") > 0)
+    case = volume(grid, image.get_fdata(dtype=np.float32).reshape(grid.size, -1, order="F"), labels)
+    cleaning = Cleaning(np.ones(len(confounds), bool), 2.0, 1 / Settings.window, Settings.low_pass, confounds)
+    return case._replace(signals=cleaning.apply(case.signals.T).T.astype(np.float32))
+
+
 def simulated(voxel, fwhm, n_volumes=600, seed=7):
     """The right hemisphere's gyri with one to three parcels each, and noise of twice the signal."""
     rng = np.random.default_rng(seed)
@@ -86,12 +112,12 @@ def standardised(signals):
     return centred / np.linalg.norm(centred, axis=1, keepdims=True)
 
 
-def ours(signals, case, options, seed=0):
+def ours(signals, case, options):
     regions, splits = np.full(len(signals), -1), []
     for label in np.unique(case.labels):
         rows = case.labels == label
         geometry = case.geometry._replace(coordinates=case.geometry.coordinates[rows])
-        splits.append(split_label(signals[rows], geometry, options, np.random.default_rng([seed, label])))
+        splits.append(split_label(signals[rows], geometry, options))
         regions[rows] = np.where(splits[-1].regions >= 0, splits[-1].regions + regions.max() + 1, -1)
     return regions, splits
 
@@ -132,40 +158,32 @@ def random_split(regions, case, rng):
 
 
 def held_out(case):
-    """Means over some seeds, as a label's split depends on the voxels that HDBSCAN is shown."""
-    draws = [held_out_once(case, seed) for seed in range(N_SEEDS)]
-    mean = {name: np.mean([draw[name] for draw in draws], axis=0) for name in draws[0]}
-    (k, kept), (peer_seconds, seconds) = mean.pop("size"), mean.pop("seconds")
-    wins = sum(draw["**Ours**"][0] >= draw["Craddock"][0] for draw in draws)
-    about = {
-        "Regions; voxels kept": f"{k:.0f}; {kept:.0%}",
-        "Craddock's time over ours": f"{peer_seconds / seconds:.1f}×",
-        "Seeds at which ours beats Craddock": f"{wins} of {N_SEEDS}",
+    scores = held_out_once(case)
+    k, kept = scores.pop("size")
+    return {"Regions; voxels kept": f"{k}; {kept:.0%}"} | {
+        name: f"{plain:.3f} ({weighted:.3f})" for name, (plain, weighted) in scores.items()
     }
-    return about | {name: f"{plain:.3f} ({weighted:.3f})" for name, (plain, weighted) in mean.items()}
 
 
-def held_out_once(case, seed):
+def held_out_once(case, seed=0):
+    """The seed is that of the random splits alone."""
     fit, test = (standardised(half) for half in np.array_split(case.signals, 2, axis=1))
     points, reach = case.geometry.coordinates, case.geometry.reach
-    repeats = 5 if len(fit) < 2000 else 1
-    seconds, (regions, _) = fastest(repeats, ours, fit, case, DEFAULT, seed)
+    regions = ours(fit, case, DEFAULT)[0]
     kept, k = regions >= 0, regions.max() + 1
 
     def score(found):
         return homogeneity(test[kept], found)
 
     # Craddock's threshold of 0.5 cuts noisy data to pieces, so it gets the better of that and none.
-    everywhere = [fastest(repeats, craddock, fit, points, reach, k, level) for level in (0.5, 0)]
-    peer_seconds, peer = max(everywhere, key=lambda one: score(one[1][kept])[1])
+    everywhere = [score(craddock(fit, points, reach, k, level)[kept]) for level in (0.5, 0)]
     on_kept = [score(craddock(fit[kept], points[kept], reach, k, level)) for level in (0.5, 0)]
     ward = AgglomerativeClustering(k, connectivity=neighbours(fit, points, reach).tocsr() != 0).fit_predict(fit)
-    loose = ours(fit, case, replace(DEFAULT, connected=False), seed)[0]
+    loose = ours(fit, case, replace(DEFAULT, connected=False))[0]
     return {
         "size": (k, kept.mean()),
-        "seconds": (peer_seconds, seconds),
         "**Ours**": score(regions[kept]),
-        "Craddock": score(peer[kept]),
+        "Craddock": max(everywhere, key=lambda one: one[1]),
         "Craddock, fitted to our kept voxels alone": max(on_kept, key=lambda one: one[1]),
         "Ward": score(ward[kept]),
         "Size-matched random splits": score(random_split(regions, case, np.random.default_rng(seed))[kept]),
@@ -176,10 +194,8 @@ def held_out_once(case, seed):
 
 def as_in_the_paper(case):
     signals = standardised(case.signals)
-    seconds, (regions, splits) = fastest(2, ours, signals, case, PAPER)
-    peer_seconds, peer = timed(
-        craddock, signals, case.geometry.coordinates, case.geometry.reach, regions.max() + 1, 0.5
-    )
+    regions, splits = ours(signals, case, PAPER)
+    peer = craddock(signals, case.geometry.coordinates, case.geometry.reach, regions.max() + 1, 0.5)
     own = [split.silhouette for split in splits if split.outcome == "split"] or [np.nan]
     whole = [
         silhouette_score(signals[found >= 0], found[found >= 0], sample_size=6000, random_state=0)
@@ -189,8 +205,40 @@ def as_in_the_paper(case):
         regions.max() + 1,
         f"{np.mean(own):.2f} ± {np.std(own):.2f}",
         f"{whole[0]:.2f}",
-        f"{peer_seconds / seconds:.1f}×",
         f"{whole[1]:.2f}",
+    )
+
+
+def agreement(pairs):
+    """The lowest share kept by both of those kept by either, and the lowest adjusted Rand index on those voxels."""
+    scores = []
+    for one, other in pairs:
+        both = (one >= 0) & (other >= 0)
+        scores.append((both.sum() / ((one >= 0) | (other >= 0)).sum(), adjusted_rand_score(one[both], other[both])))
+    return "{:.1%}; {:.3f}".format(*np.min(scores, axis=0))
+
+
+def between_seeds():
+    """Through the estimator, as the seed enters before the splitting, in the projection of the signals."""
+    image, mask, confounds = whole_brain_files()
+    model = HDBSCANParcellation(mask_img=mask, t_r=2.0, high_pass=1 / Settings.window, low_pass=Settings.low_pass)
+    fits = (model.set_params(random_state=seed).fit(image, confounds=confounds) for seed in range(N_SEEDS))
+    return agreement(combinations([fit.labels_img_.get_fdata().ravel() - 1 for fit in fits], 2))
+
+
+def stability(case):
+    signals = standardised(case.signals)
+    found = ours(signals, case, DEFAULT)[0]
+    backwards = Case(
+        signals[::-1], case.labels[::-1], case.geometry._replace(coordinates=case.geometry.coordinates[::-1])
+    )
+    noises = (np.random.default_rng(seed).standard_normal(signals.shape, np.float32) for seed in range(N_SEEDS))
+    noisy = (standardised(signals + 0.01 * standardised(noise)) for noise in noises)
+    halves = [ours(standardised(half), case, DEFAULT)[0] for half in np.array_split(signals, 2, axis=1)]
+    return (
+        agreement([(found, ours(backwards.signals, backwards, DEFAULT)[0][::-1])]),
+        agreement((found, ours(one, case, DEFAULT)[0]) for one in noisy),
+        agreement([halves]),
     )
 
 
@@ -198,6 +246,7 @@ def regions():
     cases = {
         "Surface, left (tuned on)": surface("lh"),
         "Surface, right": surface("rh"),
+        WHOLE_BRAIN: whole_brain(),
         "Task, 2 × 2 × 3 mm": task("real_data_vol_4_regions_BOLD.nii.gz", "real_data_vol_4_regions_mask.nii.gz"),
         "Task, 3 mm": task("subj0_bold_session0.nii.gz", "subj0_parcellation.nii.gz"),
         "Simulated, 3 mm": simulated(3, 6),
@@ -214,10 +263,14 @@ def regions():
             "Regions",
             "HDBSCAN, within labels",
             "Craddock, whole brain",
-            "Craddock's time over ours",
             "HDBSCAN, whole brain",
         )
         publish("silhouettes", header, [(name, *as_in_the_paper(case)) for name, case in cases.items()])
+        publish(
+            "stability",
+            ("Data", "Another seed", "Voxels in reverse order", "1% of noise added", "The other half of the volumes"),
+            [(name, between_seeds() if name == WHOLE_BRAIN else "", *stability(case)) for name, case in cases.items()],
+        )
         rows = []
         for voxel, fwhm in ((2, 0), (2, 6), (3, 0), (3, 6), (4, 0), (4, 6)):
             whole, scores = [], []

@@ -5,22 +5,15 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from hdbscan import HDBSCAN
-from hypothesis import given
-from hypothesis import strategies as st
 from nibabel.cifti2 import BrainModelAxis, LabelAxis, SeriesAxis
 from nilearn.datasets import load_mni152_gm_mask
 from nilearn.maskers import NiftiLabelsMasker
 from scipy import ndimage
-from scipy.spatial.distance import cdist
-from sklearn.datasets import make_blobs
-from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.metrics import adjusted_rand_score
 
 from dfnc_nipype import HDBSCANParcellation, InputError, Settings
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.regions.atlases import MNI_TO_TALAIRACH, load_atlas
-from dfnc_nipype.regions.hierarchy import density_hierarchy
-from dfnc_nipype.regions.splitting import silhouette
 from dfnc_nipype.signals.coverage import settle_coverage
 from tests.studies import SPACE, BoldStudy, only, planted_runs, read, state_accuracy
 
@@ -41,27 +34,6 @@ def test_labels_with_one_signal_stay_whole_and_two_are_found(voxel, fwhm):
     counts = model.labels_["n_regions"].to_numpy()
     assert (counts[:10] == 1).mean() >= 0.9 and counts[10:].tolist() == [2, 2]
     assert (model.labels_["silhouette"][10:] > 0.3).all()
-
-
-@given(seed=st.integers(0, 10**6), min_samples=st.sampled_from([1, 5]), min_size=st.integers(5, 20))
-def test_the_hierarchy_has_the_leaves_of_the_hdbscan_package(seed, min_samples, min_size):
-    """Reachability has ties, which either side may break its own way, unless ``min_samples`` is 1."""
-    points = make_blobs(200, 3, centers=1 + seed % 5, random_state=seed)[0]
-    distances = cdist(points, points)
-    peer = HDBSCAN(min_size, min_samples, metric="precomputed", cluster_selection_method="leaf").fit(distances)
-    hierarchy = density_hierarchy(distances, min_samples, min_size)
-    assert adjusted_rand_score(peer.labels_, hierarchy.leaves()) >= (1 if min_samples == 1 else 0.9)
-    if (n_leaves := hierarchy.leaves().max() + 1) > 1:
-        assert np.array_equal(hierarchy.widest(np.arange(n_leaves)), hierarchy.leaves())
-        assert not hierarchy.widest(np.zeros(n_leaves, int)).any()
-
-
-@given(seed=st.integers(0, 10**6), n_clusters=st.integers(3, 12))
-def test_the_silhouette_is_scikit_learns(seed, n_clusters):
-    rng = np.random.default_rng(seed)
-    points, clusters = rng.standard_normal((30, 2)), rng.integers(-1, n_clusters, 30)
-    expected = silhouette_score(points[clusters >= 0], clusters[clusters >= 0])
-    assert silhouette(cdist(points, points), clusters) == pytest.approx(expected)
 
 
 def test_threads_change_no_region_and_no_signal(bold):

@@ -1,16 +1,11 @@
-"""HDBSCAN's tree of dense branches, from which the default selection picks its regions.
-
-The hdbscan package makes the selections ``leaf`` and ``eom``. It is not used here, because it is slow to
-import and on small labels. The tests hold the two to the same leaves, ties aside.
-"""
+"""The branches of HDBSCAN's condensed tree, from which the default selection picks its regions."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import squareform
 
 NOISE, _MIXED = -1, -2
+_TIE = 1e-9  # relative; the package computes a distance in more than one way
 
 
 class Hierarchy(NamedTuple):
@@ -34,25 +29,26 @@ class Hierarchy(NamedTuple):
         return np.where(is_leaf, is_leaf.cumsum() - 1, NOISE)
 
 
-def density_hierarchy(distances: np.ndarray, min_samples: int, min_size: int) -> Hierarchy:
-    """Single linkage by mutual reachability, which branches only where both sides hold ``min_size`` points."""
-    core = _core_distances(distances, min_samples)
-    reachability = np.maximum(distances, core)
-    merges = linkage(squareform(np.maximum(reachability, core[:, None], out=reachability), checks=False), "single")
-    sizes = [1] * len(distances) + merges[:, 3].tolist()
-    branches, parents = [0] * len(sizes), [0]
-    for node, (a, b) in reversed(list(enumerate(merges[:, :2].astype(int).tolist(), len(distances)))):
-        if sizes[a] >= min_size and sizes[b] >= min_size:
-            branches[a], branches[b] = len(parents), len(parents) + 1
-            parents += [branches[node]] * 2
-        else:
-            branches[a] = branches[b] = branches[node]
-    return Hierarchy(np.array(branches[: len(distances)]), parents)
+def read_tree(tree: np.ndarray, min_size: int) -> Hierarchy:
+    """The hdbscan package's condensed tree, freed of the way that it broke ties.
 
-
-def _core_distances(distances: np.ndarray, min_samples: int) -> np.ndarray:
-    """To each point's so-manyth neighbour. For so few, this is faster than ``np.partition``."""
-    left, rows = distances.copy(), np.arange(len(distances))
-    for _ in range(min_samples):
-        left[rows, left.argmin(axis=1)] = np.inf
-    return left[rows, left.argmin(axis=1)]
+    Mutual reachability is full of ties: a sparse point lets go of all its neighbours at once. The package parts them
+    two at a time, as the order of the points has it, and may make a branch of what falls apart as it is born.
+    """
+    root = int(tree["parent"].min())  # the points come first, then the root, then each branch after its parent
+    n_nodes = max(int(tree["child"].max()), root) + 1
+    parents, levels, sizes = np.full(n_nodes, root), np.full(n_nodes, -np.inf), np.zeros(n_nodes, int)
+    parents[tree["child"]], levels[tree["child"]] = tree["parent"], tree["lambda_val"]
+    sizes[tree["child"]] = tree["child_size"]
+    # What leaves a branch at its birth was never in it.
+    while (tied := (parents != root) & (levels <= levels[parents] * (1 + _TIE))).any():
+        parents[tied] = parents[parents[tied]]
+    is_branch = np.bincount(parents, sizes, n_nodes) >= min_size
+    is_branch[root] = False
+    is_branch &= np.bincount(parents[is_branch], minlength=n_nodes)[parents] > 1  # an only child continues its parent
+    numbers, branch_parents = np.zeros(n_nodes, int), [0]
+    for node in range(root + 1, n_nodes):
+        numbers[node] = len(branch_parents) if is_branch[node] else numbers[parents[node]]
+        if is_branch[node]:
+            branch_parents.append(int(numbers[parents[node]]))
+    return Hierarchy(numbers[parents[:root]], branch_parents)

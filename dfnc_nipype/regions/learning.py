@@ -112,8 +112,7 @@ def _split_seen(
     reach = 1.01 * float(np.linalg.norm(grid.voxel_sizes))  # voxels that share a corner touch
     geometry = Geometry(grid.coordinates(voxels[rows]) if grid.is_volume else None, grid.voxel_volume, reach)
     options = Splitting(settings.n_components, settings.min_region_size, settings.cluster_selection, settings.connected)
-    rng = np.random.default_rng([settings.random_seed, label])
-    split = split_label(np.hstack([signals[run][rows] for run in runs]), geometry, options, rng)
+    split = split_label(np.hstack([signals[run][rows] for run in runs]), geometry, options)
     parts = np.full(len(voxels), -1 if split.regions.max() else 0)
     parts[rows] = split.regions
     return parts, split.outcome, split.silhouette

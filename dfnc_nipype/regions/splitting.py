@@ -4,24 +4,25 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from hdbscan import HDBSCAN
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+from sklearn.decomposition import PCA
+from sklearn.metrics import silhouette_score
 
-from dfnc_nipype.core.components import principal_scores
 from dfnc_nipype.regions.distinctness import merge_alike
-from dfnc_nipype.regions.hierarchy import density_hierarchy
+from dfnc_nipype.regions.hierarchy import read_tree
 
 MIN_VOXELS = 5
 MIN_SAMPLES = 5
-# HDBSCAN sees a random share of a large label's voxels: enough to put this many in the smallest cluster.
-_SAMPLED_IN_SMALLEST = 10
-_MIN_SAMPLED, _MAX_SAMPLED = 300, 2000
+DISTINCT_MIN_SAMPLES = 3  # a finer tree, as needless leaves are joined again
 # A voxel joins a region if it matches within so many robust deviations, or this share, of a typical member.
-_MEMBER_DEVIATIONS = 1.5
-_MEMBER_SHARE = 0.92
-_BLOCK_VOXELS = 256
+_MEMBER_DEVIATIONS = 1.4
+_MEMBER_SHARE = 0.85
+_MATCHING_ROUNDS = 4  # against HDBSCAN's clusters, and then against the regions of the round before
+_SILHOUETTE_VOXELS = 1000
+_ROUNDING = 1e-6  # signals of unit length that differ by less are the same
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ class Split(NamedTuple):
     silhouette: float = np.nan
 
 
-def split_label(signals: np.ndarray, geometry: Geometry, options: Splitting, rng: np.random.Generator) -> Split:
-    """Regions of one label, from its voxels × time signals, each centred in time."""
+def split_label(signals: np.ndarray, geometry: Geometry, options: Splitting) -> Split:
+    """Regions of one label, from its voxels × time signals, each centred in time. Nothing is drawn at random."""
     n_voxels = len(signals)
     whole = np.zeros(n_voxels, int)
     min_voxels = max(round(options.min_size / geometry.voxel_volume), MIN_VOXELS)
@@ -61,75 +62,57 @@ def split_label(signals: np.ndarray, geometry: Geometry, options: Splitting, rng
         return Split(whole, "whole: too small to split")
 
     signals = signals / np.maximum(np.linalg.norm(signals, axis=1, keepdims=True), 1e-12)
-    scores = principal_scores(signals, options.n_components, rng)
-    share = min(max(_SAMPLED_IN_SMALLEST / min_voxels, _MIN_SAMPLED / n_voxels), _MAX_SAMPLED / n_voxels, 1)
-    sampled = np.sort(rng.choice(n_voxels, round(share * n_voxels), replace=False))
-    distances = _distances(scores[sampled])
-    min_size = max(round(share * min_voxels), MIN_VOXELS)
+    if np.ptp(signals, axis=0).max() < _ROUNDING:
+        return Split(whole, "whole: no structure")
+    scores = _principal_scores(signals, options.n_components)
     if options.selection == "distinct":
-        places = None if geometry.coordinates is None else geometry.coordinates[sampled]
-        clusters = _distinct_clusters(signals[sampled], distances, min_size, places, geometry.reach)
+        regions = _distinct_regions(signals, scores, geometry, min_voxels)
     else:
-        clusters = _standard_clusters(scores[sampled], min_size, options.selection)
-
-    regions = np.full(n_voxels, -1)
-    regions[sampled] = _by_size(clusters)
-    if regions.max() > 0:
-        others = np.delete(np.arange(n_voxels), sampled)
-        regions[others] = regions[sampled[_nearest(scores[others], scores[sampled])]]
-        regions = _by_size(regions)
-    if regions.max() > 0 and options.selection == "distinct":
-        regions = _by_size(_best_matching(signals, regions))
+        regions = _by_size(_hdbscan(scores, min_voxels, MIN_SAMPLES, options.selection).labels_)
     if regions.max() > 0 and options.connected and geometry.coordinates is not None:
         regions = _by_size(_connected_pieces(regions, geometry.coordinates, geometry.reach, min_voxels))
     if regions.max() < 1:
         return Split(whole, "whole: no structure")
-    return Split(regions, "split", silhouette(distances, regions[sampled]))
+    return Split(regions, "split", _silhouette(scores, regions))
 
 
-def silhouette(distances: np.ndarray, clusters: np.ndarray) -> float:
-    """The mean silhouette of the points that are not noise. Importing scikit-learn's would take most of a second."""
-    members = (clusters == np.unique(clusters[clusters >= 0])[:, None]).astype(distances.dtype)
-    if len(members) < 2:
-        return np.nan
-    sizes, sums = members.sum(axis=1, keepdims=True), (members @ distances)[:, clusters >= 0]
-    own = members[:, clusters >= 0] > 0
-    within = (own * sums / np.maximum(sizes - 1, 1)).sum(axis=0)
-    between = np.where(own, np.inf, sums / sizes).min(axis=0)
-    scores = (between - within) / np.maximum(np.maximum(between, within), 1e-30)
-    return float(np.mean(scores * (own & (sizes > 1)).any(axis=0)))
+def _principal_scores(signals: np.ndarray, n_components: int) -> np.ndarray:
+    # ARPACK iterates to machine precision, so its start decides nothing but the rounding.
+    few = n_components >= min(signals.shape)
+    pca = PCA(svd_solver="full") if few else PCA(n_components, svd_solver="arpack", random_state=0)
+    # ``fit_transform`` rounds equal signals to different scores, in which HDBSCAN finds clusters.
+    return pca.fit(signals).transform(signals).astype(np.float64)
 
 
-def _distinct_clusters(
-    signals: np.ndarray, distances: np.ndarray, min_size: int, coordinates: np.ndarray | None, reach: float
-) -> np.ndarray:
-    hierarchy = density_hierarchy(distances, MIN_SAMPLES, min_size)
-    leaves = hierarchy.leaves()
-    return hierarchy.widest(merge_alike(signals, leaves, coordinates, reach)) if leaves.max() > 0 else leaves
+def _hdbscan(scores: np.ndarray, min_size: int, min_samples: int, selection: str) -> HDBSCAN:
+    """With the exact spanning tree, and without a matrix of all distances."""
+    return HDBSCAN(
+        min_size,
+        min_samples,
+        algorithm="boruvka_kdtree",
+        approx_min_span_tree=False,
+        core_dist_n_jobs=1,
+        cluster_selection_method=selection,
+    ).fit(scores)
 
 
-def _standard_clusters(points: np.ndarray, min_size: int, selection: str) -> np.ndarray:
-    from hdbscan import HDBSCAN  # slow to import
-
-    clusterer = HDBSCAN(
-        min_cluster_size=min_size, min_samples=MIN_SAMPLES, metric="precomputed", cluster_selection_method=selection
-    )
-    return clusterer.fit_predict(cdist(points, points))
-
-
-def _distances(points: np.ndarray) -> np.ndarray:
-    """Euclidean, from one matrix product and in its memory."""
-    result = -2 * points @ points.T
-    squares = result.diagonal() / -2
-    result += squares
-    result += squares[:, None]
-    return np.sqrt(np.abs(result, out=result), out=result)
+def _distinct_regions(signals: np.ndarray, scores: np.ndarray, geometry: Geometry, min_voxels: int) -> np.ndarray:
+    tree = _hdbscan(scores, min_voxels, DISTINCT_MIN_SAMPLES, "leaf").condensed_tree_
+    hierarchy = read_tree(tree.to_numpy(), min_voxels)
+    regions = hierarchy.leaves()
+    if regions.max() > 0:
+        regions = _by_size(hierarchy.widest(merge_alike(signals, regions, geometry.coordinates, geometry.reach)))
+    for _ in range(_MATCHING_ROUNDS):
+        if regions.max() > 0:
+            regions = _by_size(_without_crumbs(_best_matching(signals, regions), MIN_VOXELS))
+    return regions
 
 
-def _nearest(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each point, the nearest of the others."""
-    halves, blocks = (others**2).sum(axis=1) / 2, np.array_split(points, len(points) // _BLOCK_VOXELS + 1)
-    return np.concatenate([(block @ others.T - halves).argmax(axis=1) for block in blocks])
+def _silhouette(scores: np.ndarray, regions: np.ndarray) -> float:
+    """Of the kept voxels. Of many, evenly spaced ones stand for each region: the figure decides nothing."""
+    kept = np.argsort(regions, kind="stable")[(regions < 0).sum() :]
+    rows = kept[np.linspace(0, len(kept) - 1, min(len(kept), _SILHOUETTE_VOXELS)).round().astype(int)]
+    return float(silhouette_score(scores[rows], regions[rows]))
 
 
 def _best_matching(signals: np.ndarray, regions: np.ndarray) -> np.ndarray:
@@ -148,8 +131,7 @@ def _best_matching(signals: np.ndarray, regions: np.ndarray) -> np.ndarray:
 
 def _medians(values: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Each row's median over its members."""
-    ranked, rows, sizes = np.sort(np.where(members, values, np.inf)), np.arange(len(values)), members.sum(axis=1)
-    return (ranked[rows, (sizes - 1) // 2] + ranked[rows, sizes // 2]) / 2
+    return np.array([np.median(row[own]) for row, own in zip(values, members, strict=True)])
 
 
 def _connected_pieces(regions: np.ndarray, coordinates: np.ndarray, reach: float, min_voxels: int) -> np.ndarray:
@@ -158,12 +140,14 @@ def _connected_pieces(regions: np.ndarray, coordinates: np.ndarray, reach: float
     # A fourth coordinate puts different regions out of each other's reach.
     places = np.column_stack([coordinates[kept], 2 * reach * regions[kept]])
     a, b = KDTree(places, balanced_tree=False).query_pairs(reach, output_type="ndarray").T
-    starts = np.append(0, np.bincount(a, minlength=len(kept)).cumsum())
-    links = csr_array((np.ones(len(a)), b[np.argsort(a)], starts), shape=(len(kept),) * 2)
-    pieces = connected_components(links, directed=False)[1]
-    result = np.full(len(regions), -1)
-    result[kept] = np.where(np.bincount(pieces)[pieces] >= max(min_voxels / 2, MIN_VOXELS), pieces, -1)
-    return result
+    links = coo_array((np.ones(len(a)), (a, b)), shape=(len(kept),) * 2)
+    pieces = np.full(len(regions), -1)
+    pieces[kept] = connected_components(links, directed=False)[1]
+    return _without_crumbs(pieces, max(min_voxels / 2, MIN_VOXELS))
+
+
+def _without_crumbs(regions: np.ndarray, min_voxels: float) -> np.ndarray:
+    return np.where(np.bincount(regions + 1)[regions + 1] >= min_voxels, regions, -1)
 
 
 def _by_size(regions: np.ndarray) -> np.ndarray:
