@@ -244,7 +244,7 @@ def stability(case):
 
 def regions():
     cases = {
-        "Surface, left (tuned on)": surface("lh"),
+        "Surface, left": surface("lh"),
         "Surface, right": surface("rh"),
         WHOLE_BRAIN: whole_brain(),
         "Task, 2 × 2 × 3 mm": task("real_data_vol_4_regions_BOLD.nii.gz", "real_data_vol_4_regions_mask.nii.gz"),
