@@ -122,7 +122,7 @@ def _split(signals: list[np.ndarray], grid: Grid, voxels: np.ndarray, label: int
 def _split_seen(
     signals: list[np.ndarray], grid: Grid, voxels: np.ndarray, label: int, options: RegionOptions
 ) -> tuple[np.ndarray, str, float]:
-    from dfnc_nipype.regions.splitting import Geometry, Splitting, split_label  # SciPy's clustering is slow to import
+    from dfnc_nipype.regions.splitting import Geometry, Splitting, split_label  # scikit-learn is slow to import
 
     seen = np.array([one.any(axis=1) for one in signals])
     runs = np.flatnonzero(seen.mean(axis=1) >= _MIN_LABEL_SEEN)
@@ -132,8 +132,7 @@ def _split_seen(
     reach = 1.01 * float(np.linalg.norm(grid.voxel_sizes))  # voxels that share a corner touch
     geometry = Geometry(grid.coordinates(voxels[rows]) if grid.is_volume else None, grid.voxel_volume, reach)
     splitting = Splitting(options.n_components, options.min_region_size, options.cluster_selection, options.connected)
-    rng = np.random.default_rng([options.random_seed, label])
-    split = split_label(np.hstack([signals[run][rows] for run in runs]), geometry, splitting, rng)
+    split = split_label(np.hstack([signals[run][rows] for run in runs]), geometry, splitting)
     parts = np.full(len(voxels), -1 if split.regions.max() else 0)
     parts[rows] = split.regions
     return parts, split.outcome, split.silhouette

@@ -21,7 +21,7 @@ _BLOCK_VOLUMES = 64
 
 
 def sketch_run(run: Run, scaffold: Scaffold, n_runs: int, options: RegionOptions) -> np.ndarray:
-    """Voxels × its share among ``n_runs``: cleaned signals on random orthogonal axes, which keeps their correlations.
+    """Voxels × its share among ``n_runs``: the cleaned signals, if need be on random axes that keep their correlations.
 
     Cleaning and projection are one matrix, applied as volumes stream past. Rows have unit variance;
     a voxel that is outside the mask, constant or not finite is all zero.
@@ -77,5 +77,7 @@ def _sketch_operator(cleaning: Cleaning, length: int, seed: int) -> np.ndarray:
     impulses[times, np.arange(len(times))] = 1
     matrix = cleaning.apply(impulses)[times]
     matrix -= matrix.mean(axis=0)
-    probes = np.random.default_rng(seed).standard_normal((len(times), min(length, len(times))))
+    if len(times) <= length:
+        return matrix.astype(np.float32)
+    probes = np.random.default_rng(seed).standard_normal((len(times), length))
     return (np.linalg.qr(matrix @ probes)[0].T @ matrix).astype(np.float32)
