@@ -67,11 +67,13 @@ def test_dir_lists_the_names_before_they_are_imported():
     assert set(listed.split()) >= {"TwoStepKMeans", "load_results", *dfnc_nipype.__all__}
 
 
-def test_a_type_checker_finds_the_names_and_their_types(tmp_path):
+def test_a_type_checker_finds_the_names_and_their_types(tmp_path, monkeypatch):
     mypy = pytest.importorskip("mypy.api", reason="mypy comes with the lint extra")
     program = "import dfnc_nipype as d; reveal_type(d.load_results('out').n_states); d.load_result"
     program += "".join(f"; d.{name}" for name in dfnc_nipype.__all__)
-    printed = mypy.run(["--config-file", str(ROOT / "pyproject.toml"), "-c", program])[0]
+    (path := tmp_path / "program.py").write_text(program)
+    monkeypatch.chdir(ROOT)  # for the package, and the cache of its own check
+    printed = mypy.run([str(path)])[0]
     assert re.search(r'Revealed type is "(builtins\.)?int"', printed)
     assert re.findall(r'has no attribute "(\w+)"', printed) == ["load_result"]
 

@@ -75,9 +75,10 @@ def test_whole_labels_need_no_image_for_another_threshold_of_motion(dfnc, bold, 
 
 @pytest.mark.parametrize("regions", ["atlas", "ica"])
 def test_raw_signals_that_depend_on_the_censoring_follow_it(dfnc, bold, tmp_path, out, regions):
-    """Half of a label is NaN in a volume that only one of the thresholds censors."""
+    """Only one of the thresholds censors volume 40. Means depend on that only if a part of it is NaN."""
     bold.set_motion(2, [40])
-    bold.edit(2, lambda values: values.__setitem__((slice(1, 3), slice(1, 7), ..., 40), np.nan))
+    if regions == "atlas":
+        bold.edit(2, lambda values: values.__setitem__((slice(1, 3), slice(1, 7), ..., 40), np.nan))
     flags, found = route(bold, regions), []
     for threshold in (0.5, 0, 0.5):
         for target in (out, fresh := tmp_path / f"fresh{len(found)}"):
@@ -97,3 +98,13 @@ def test_deleted_raw_signals_come_back_and_are_not_needed_for_the_same_settings(
     fetch()
     dfnc(bold.root, out, "participant", *bold.flags)
     assert contents(out) == before
+
+
+def test_signals_do_not_stand_for_another_image_that_was_dropped(dfnc, bold, tmp_path, out):
+    bold.path(1).rename(tmp_path / "first.nii.gz")
+    bold.path(1).symlink_to(tmp_path / "first.nii.gz")
+    flags = route(bold, "ica")
+    dfnc(bold.root, out, "participant", *flags)
+    bold.path(1).unlink()
+    bold.path(1).symlink_to(tmp_path / "second.nii.gz")
+    assert "Left out sub-01" in dfnc(bold.root, out, "participant", *flags)

@@ -12,9 +12,15 @@ from scipy import ndimage
 from sklearn.metrics import adjusted_rand_score
 
 from dfnc_nipype import HDBSCANParcellation, InputError, Settings
+from dfnc_nipype.engine.preflight import find_study
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.regions.atlases import MNI_TO_TALAIRACH, load_atlas
+from dfnc_nipype.regions.halves import compared_labels
+from dfnc_nipype.regions.options import RegionOptions
+from dfnc_nipype.regions.scaffold import build_scaffold
+from dfnc_nipype.regions.sketches import sketch_run
 from dfnc_nipype.signals.coverage import settle_coverage
+from tests.audit.signals import image_run
 from tests.studies import SPACE, BoldStudy, only, planted_runs, read, state_accuracy
 
 RAW = ["--denoise", "none", "--high-pass", 0, "--low-pass", 0]
@@ -257,3 +263,47 @@ def test_a_built_in_atlas_wins_over_a_folder_of_its_name(tmp_path, monkeypatch):
     (tmp_path / "aal").mkdir()
     assert Settings(output_dir="aal", atlas="aal").atlas == "aal"
     assert Settings(output_dir="out", atlas="./aal").atlas == str(tmp_path / "aal")
+
+
+def test_the_report_says_how_well_two_halves_of_the_people_agree(dfnc, tmp_path, out):
+    def cut_the_first_label_along_another_axis(values):
+        values[1:7, 1:7, 1:7] = values[1:7, 1:7, 1:7].swapaxes(0, 2).copy()
+
+    study = BoldStudy(tmp_path / "in", 6)
+    for person in (2, 4, 6):
+        study.edit(person, cut_the_first_label_along_another_axis)
+    dfnc(study.root, out, "group", *study.flags)
+    labels = read(only(out, "tpl-*/anat/*_labels.tsv"))
+    np.testing.assert_allclose(labels["split_half_rand"], [0, 1, 1, 1, np.nan, np.nan], atol=0.02)
+    page = (out / "report.html").read_text()
+    assert "in 4 of those labels" in page
+    assert "adjusted Rand index of 0.75" in page
+
+
+@pytest.mark.parametrize("n_voxels", [100, 5000, 50_000])
+def test_some_labels_of_every_size_are_compared_within_a_budget(n_voxels):
+    sizes = dict(enumerate(np.linspace(n_voxels / 2, n_voxels, 90).astype(int)))
+    chosen = [sizes[label] for label in compared_labels(sizes)]
+    assert min(sum(sizes.values()), 6000) <= sum(chosen) <= max(15_000, n_voxels)
+
+
+def test_a_long_runs_sketch_keeps_the_correlations_of_its_cleaned_start(tmp_path):
+    study = BoldStudy(tmp_path / "in", 1, 400)
+    settings = Settings(input_dir=study.root, output_dir=tmp_path / "out", atlas=study.atlas)
+    options, (run,) = settings.options(RegionOptions), find_study(settings).runs
+    scaffold = build_scaffold([run], load_atlas(options.atlas, SPACE), options)
+    sketch = sketch_run(run, scaffold, 20, options)[::9].astype(float)
+    values = nib.load(study.path(1)).get_fdata().reshape(-1, 400, order="F")[scaffold.voxels[::9]]
+    start = replace(image_run(study, 1), kept=np.arange(400) < 209)  # 80 values and 26 regressors, in 51% of the band
+    expected = np.corrcoef(start.clean(values.T)[:209].T)
+    assert sketch.shape[1] == 80
+    np.testing.assert_allclose(sketch @ sketch.T / 80, expected, atol=0.06)
+
+
+def test_the_seed_changes_no_region_in_a_study_of_up_to_twenty_runs(dfnc, tmp_path):
+    study = BoldStudy(tmp_path / "in", 12, 300, noise=4)
+    for seed in (0, 1):
+        dfnc(study.root, tmp_path / str(seed), "parcellation", *study.flags, "--random-seed", seed)
+    a, b = (nib.load(only(tmp_path / seed, "tpl-*/anat/*.nii.gz")).get_fdata() for seed in "01")
+    assert a.max() > 6
+    np.testing.assert_array_equal(a, b)

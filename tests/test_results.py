@@ -33,7 +33,7 @@ def test_a_study_of_images_opens_without_its_input_or_receipts(dfnc, bold, tmp_p
     shutil.copytree(out, moved := tmp_path / "moved", ignore=shutil.ignore_patterns(".receipts", ".work"))
     results = load_results(moved)
 
-    assert list(results.runs)[:2] == ["sub-01_ses-02_task-rest_rec-01_run-03", "sub-01_task-rest"]
+    assert list(results.runs)[:2] == ["sub-01_task-rest", "sub-01_ses-02_task-rest_rec-01_run-03"]
     assert_runs_give_their_sequences(results, 40)
     np.testing.assert_array_equal(results.matrices[1], squareform(np.load(out / "group/centroids.npy")[1]))
     for name in ("nodes", "participant_metrics", "statistics", "edge_statistics", "state_checks"):

@@ -103,7 +103,7 @@ def test_a_measure_is_written_described_and_tested(dfnc, study, out, monkeypatch
     wording = kinds.Tested("visits", "visits to state {}", "visits", "visits")
     visits = kinds.Measure("n_visits_#", "Visits to state {}.", lambda tally: tally.visits, wording)
     monkeypatch.setattr(kinds, "MEASURES", [*kinds.MEASURES, visits])
-    dfnc(study.root, out, "group", *study.flags, "--contrast", "group", "--n-states", 2)
+    dfnc(study.root, out, "group", *study.flags, "--contrast", "group", "--n-states", 4)
     results = load_results(out)
     counts = np.array([(np.diff(run.sequence["state"] == 2, prepend=0) > 0).sum() for run in results.runs.values()])
     assert results.metrics["n_visits_2"].tolist() == counts.tolist()

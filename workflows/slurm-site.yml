@@ -2,4 +2,4 @@
 plugin: SLURM
 sbatch_args: --partition=normal --account=mylab --time=02:00:00
 max_jobs: 50
-nprocs: 4  # CPUs of the two jobs that split the labels and fit the states; all others take one
+nprocs: 4  # CPUs of the job that fits the states; all others take one

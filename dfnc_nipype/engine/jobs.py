@@ -51,6 +51,7 @@ class RegionsJob(Job):
     state: str  # the key of intermediate results, which any touch of an input makes stale
     scaffold: StoredScaffold | None = None  # unless the regions are there already
     runs: list[Run] = field(default_factory=list)  # those of the sample to sketch
+    labels: list[int] = field(default_factory=list)  # those to split
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
-
 from dfnc_nipype.connectivity.cohort import Member
 from dfnc_nipype.connectivity.frames import thinning
 from dfnc_nipype.errors import InputError
@@ -39,12 +37,10 @@ def sketch_memory(scaffold: Scaffold, sample: Sequence[Run], settings: Settings)
     return _within_limit(max(n_bytes, _warp(sample)), "Learning regions", "Use --regions atlas.", settings)
 
 
-def splitting_memory(scaffold: Scaffold, settings: Settings) -> float:
-    """All sketches, and for each thread one of the largest labels three times over."""
-    sizes = np.unique_counts(scaffold.labels[scaffold.labels > 0]).counts
-    at_once = np.sort(sizes)[-settings.job_threads :].sum()
-    n_bytes = (_FLOAT16 * sizes.sum() + 3 * _FLOAT32 * at_once) * SKETCH_LENGTH + _VOLUMES * settings.job_threads
-    return _within_limit(n_bytes, "Learning regions", "Lower --nprocs, or use --regions atlas.", settings)
+def splitting_memory(sizes: Sequence[int], settings: Settings) -> float:
+    """The sketches of labels with so many voxels, and the largest five times over."""
+    n_bytes = (_FLOAT16 * sum(sizes) + 5 * _FLOAT32 * max(sizes)) * SKETCH_LENGTH + _VOLUMES
+    return _within_limit(n_bytes, "Learning regions", "Use an atlas of smaller labels, or --regions atlas.", settings)
 
 
 def extraction_memory(study: Study, settings: Settings) -> float:

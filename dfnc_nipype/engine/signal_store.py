@@ -62,19 +62,29 @@ class SignalStore:
     def obtain(self, run: Run) -> Outcome:
         """A run that cannot be used is reported, not raised."""
         name, inputs, source = f"signals/{run.name}", inputs_of(run, self._options.denoise), self._source
-        piece = raw = None
+        raw = None
         try:
             if isinstance(source, Layout):
                 piece = self._output.obtain(name, self._key, partial(self._write_ready, run, source), inputs)
             else:
-                piece = self._output.find(name, self._key, inputs)
-                raw = self._obtain_raw(run, source)
-                piece = piece or self._output.obtain(name, self._key, partial(self._write, run, source, raw), inputs)
+                try:
+                    raw = self._obtain_raw(run, source)
+                except NotFetchedError as error:
+                    piece = self._without_raw(run, inputs, error)
+                else:
+                    write = partial(self._write, run, source, raw)
+                    piece = self._output.obtain(name, self._key, write, _through_raw(run, inputs, raw.result))
         except InputError as error:
-            if not (piece and isinstance(error, NotFetchedError)):  # cleaned signals need no raw ones
-                return left_out(run, self._explained(run, error), raw)
+            return left_out(run, self._explained(run, error), raw)
         record = from_plain(piece.result, SignalRecord)
         return _outcome(run, raw, signals=record, root=piece.root, warnings=run.warnings + record.warnings)
+
+    def _without_raw(self, run: Run, inputs: Inputs, error: NotFetchedError) -> Piece:
+        """Cleaned signals stand if they came from this very image, even if the raw ones cannot be renewed."""
+        raw = Receipt(self._output.root, f"raw/{run.name}").stored(image_files(run))
+        if raw and (piece := self._output.find(f"signals/{run.name}", self._key, _through_raw(run, inputs, raw))):
+            return piece
+        raise error
 
     def _obtain_raw(self, run: Run, source: ImageSource) -> Piece:
         """They serve for any cleaning. Those of ICA, and of images with NaN, serve for the same censored volumes."""
@@ -118,6 +128,12 @@ class SignalStore:
 
 def left_out(run: Run, error: InputError, raw: Piece | None = None) -> Outcome:
     return _outcome(run, raw, problem=error.message, stale=isinstance(error, StaleSignalsError))
+
+
+def _through_raw(run: Run, inputs: Inputs, raw: Any) -> Inputs:
+    """Cleaned signals know their image only by the record of the raw ones, and so never open it."""
+    files = {role: path for role, path in inputs.files.items() if role not in image_files(run)}
+    return Inputs(files, {**inputs.facts, "raw": fingerprint(raw)})
 
 
 def _outcome(run: Run, raw: Piece | None, **found: Any) -> Outcome:

@@ -34,7 +34,8 @@ from dfnc_nipype.signals.runs import clean_run
 
 # The command's options and remedies, where the masker has others.
 _OWN_WORDS = {
-    "--smoothing": "--smoothing-fwhm",
+    "--smoothing:": "smoothing_fwhm:",
+    "--smoothing 0": "smoothing_fwhm=None",
     "--random-seed": "--random-state",
     "--tr:": "t_r:",
     "Lengthen --window or lower": "Lower",
@@ -80,7 +81,7 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
     n_jobs : int, default=1
         Threads, over runs and over labels; -1 is one for each CPU. They do not change the result.
     random_state : int, default=0
-        Seeds the sample of runs, and the axes that their signals are projected on.
+        Seeds the sample, if there are over 20 runs.
 
     Attributes
     ----------

@@ -121,8 +121,12 @@ class Reusable(Stage):
         return runs, listed_study(runs, options)
 
     def _own_workspace(self, stage: str) -> Workspace:
-        """For a user's files: a folder that other inputs do not share, so that a loop overwrites nothing."""
-        self._folder = os.path.join(self._folder, f"{stage}_{self.inputs.get_hashval(hash_method='timestamp')[1][:10]}")
+        """For a user's files: a folder that other inputs do not share, so that a loop overwrites nothing.
+
+        Outside ``_nipype``, a Node deletes the files that no connected output names, such as sidecars.
+        """
+        digest = self.inputs.get_hashval(hash_method="timestamp")[1]
+        self._folder = os.path.join(self._folder, "_nipype", f"{stage}_{digest[:10]}")
         return Workspace(self._folder, os.path.join(self._folder, "work"))
 
 

@@ -1,7 +1,6 @@
 """Learning the regions: for the study, or for each person."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -20,21 +19,23 @@ from dfnc_nipype.engine.stamps import Inputs
 from dfnc_nipype.engine.workspace import Workspace
 from dfnc_nipype.errors import InputError, changed_meanwhile
 from dfnc_nipype.ingestion.runs import Run, Study, nothing_usable, sample_order
-from dfnc_nipype.interfaces.base import Reusable, Step
+from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
 from dfnc_nipype.interfaces.specs import BoldSpec, JobSpec, ThreadsSpec, settings_spec
-from dfnc_nipype.io.files import Place, read_typed, under, write_array
+from dfnc_nipype.io.files import read_typed, under, write_array
 from dfnc_nipype.io.identity import file_size, fingerprint, signature
 from dfnc_nipype.io.images import label_image, read_maps, write_image
 from dfnc_nipype.regions.atlases import Atlas, load_atlas
-from dfnc_nipype.regions.learning import learn_regions
+from dfnc_nipype.regions.labels import load_splits, save_splits, split_labels
+from dfnc_nipype.regions.learning import assemble_regions, learn_regions
 from dfnc_nipype.regions.options import RegionOptions
-from dfnc_nipype.regions.parcellation import beside, write_regions
+from dfnc_nipype.regions.parcellation import Regions, beside, write_regions
 from dfnc_nipype.regions.scaffold import Scaffold, build_scaffold, require_sample
 from dfnc_nipype.regions.sketches import sketch_run
 from dfnc_nipype.results import load_results
 from dfnc_nipype.settings import option_names
 
 _BYTES_PER_SECOND = 2e8
+_VOXELS_PER_SECOND = 20_000
 _RegionSettings: Any = settings_spec(*option_names(RegionOptions), "space")
 
 
@@ -50,6 +51,7 @@ class _RegionsOutputSpec(TraitedSpec):
 class _SplitAtlasOutputSpec(_RegionsOutputSpec):
     table_file = File(exists=True, desc="a row a region: index, name, parent label, size and centre")
     labels_file = File(exists=True, desc="a row an atlas label: what became of it, and why")
+    splits_file = File(exists=True, desc="what became of a job's labels, for the graph")
 
 
 class SplitAtlas(Reusable):
@@ -74,54 +76,83 @@ class SplitAtlas(Reusable):
     activity = "Learning regions"
 
     def _work(self) -> dict[str, Any]:
-        options = self._options(RegionOptions)
-        image = self._from_job(options) if self.inputs.job_file else self._from_files(options)
+        options, n_threads = self._options(RegionOptions), self.inputs.num_threads
+        if self.inputs.job_file:
+            job, splits = self._job(RegionsJob), {}
+            if job.scaffold:
+                sketches = {name: np.load(path, mmap_mode="r") for name, path in _sketched(self.inputs).items()}
+                splits = split_labels(
+                    _load_scaffold(job.scaffold), job.labels, job.sample, sketches, options, n_threads
+                )
+            return {"splits_file": save_splits(os.path.join(self._folder, "splits.npz"), splits)}
+        study, root = self._given_runs()[1], self._own_workspace("regions").root
+        sample = require_sample(study.candidates, options)
+        scaffold = build_scaffold(sample, load_atlas(options.atlas, study.space, options.atlas_labels), options)
+        regions = learn_regions(scaffold, sample, options, n_threads)
+        image = os.path.join(root, write_regions(under(root), regions, scaffold.atlas.name, study.space))
         return {
             "regions_file": image,
             "table_file": beside(image, "dseg.tsv"),
             "labels_file": beside(image, "labels.tsv"),
         }
 
-    def _from_files(self, options: RegionOptions) -> str:
-        study, root = self._given_runs()[1], self._own_workspace("regions").root
-        sample = require_sample(study.candidates, options)
-        scaffold = build_scaffold(sample, load_atlas(options.atlas, study.space, options.atlas_labels), options)
-        record = _learn(under(root), scaffold, sample, study.space, options, self.inputs.num_threads)
-        return os.path.join(root, record.image)
 
-    def _from_job(self, options: RegionOptions) -> str:
-        job = self._job(RegionsJob)
+class _WriteRegionsInputSpec(StepJobInputSpec):
+    sketch_files = traits.List(File(exists=True))
+    splits_files = traits.List(File(exists=True))
+
+
+class WriteRegions(Step):
+    """Put the labels' parts together, or keep the labels whole."""
+
+    input_spec = _WriteRegionsInputSpec
+    output_spec = _RegionsOutputSpec
+    activity = "Learning regions"
+
+    def _work(self) -> dict[str, Any]:
+        job, options = self._job(RegionsJob), self.settings.options(RegionOptions)
         key, inputs = regions_key(job.sample, job.space, options)
 
         def write(receipt: Receipt) -> RegionsRecord:
             if not job.scaffold or _state(key, inputs) != job.state:
                 raise changed_meanwhile(job.sample[0].source)
-            scaffold, sketches = _load_scaffold(job.scaffold), self._sketches() if options.splits else None
-            record = _learn(receipt.claim, scaffold, job.sample, job.space, options, self.inputs.num_threads, sketches)
+            splits = {label: one for path in self.inputs.splits_files or [] for label, one in load_splits(path).items()}
+            scaffold, used = _load_scaffold(job.scaffold), job.sample
+            if options.splits:
+                sketched = _sketched(self.inputs)
+                used = [run for run in job.sample if run.name in sketched]
+            regions = assemble_regions(scaffold, splits, used, options)
+            record = _write(receipt, regions, scaffold, job.sample, job.space)
             for kind in ("sketches", "scaffold"):
                 job.workspace.keep_only(kind, [])
             return record
 
         piece = job.workspace.output.obtain(STUDY_REGIONS, key, write, inputs)
         job.workspace.release("regions")
-        return os.path.join(piece.root, piece.result["image"])
+        return {"regions_file": os.path.join(piece.root, piece.result["image"])}
 
-    def _sketches(self) -> dict[str, np.ndarray]:
-        made = [read_typed(path, Sketches) for path in self.inputs.sketch_files]
-        if not any(one.files for one in made):
-            raise nothing_usable([problem for one in made for problem in one.problems])
-        return {name: np.load(path, mmap_mode="r") for one in made for name, path in one.files.items()}
+
+def _sketched(inputs: Any) -> dict[str, str]:
+    """The file of each run that could be sketched."""
+    made = [read_typed(path, Sketches) for path in inputs.sketch_files]
+    if not any(one.files for one in made):
+        raise nothing_usable([problem for one in made for problem in one.problems])
+    return {name: path for one in made for name, path in one.files.items()}
 
 
 class _PlanOutputSpec(TraitedSpec):
     job_files = traits.List(File(exists=True), desc="one for each batch")
+
+
+class _PlaceAtlasOutputSpec(_PlanOutputSpec):
+    label_files = traits.List(File(exists=True), desc="one for each batch of labels")
     job_file = File(exists=True, desc="for the node that gathers their results")
 
 
 class PlaceAtlas(Step):
     """Draw the sample of runs, and bring the atlas onto their grid."""
 
-    output_spec = _PlanOutputSpec
+    output_spec = _PlaceAtlasOutputSpec
     activity = "Placing the atlas"
 
     def _work(self) -> dict[str, Any]:
@@ -130,7 +161,7 @@ class PlaceAtlas(Step):
         sample = settle_sample(opened.study, options, Receipt(workspace.root, STUDY_REGIONS))
         key, inputs = regions_key(sample, space, options)
         job = RegionsJob(workspace=workspace, space=space, sample=sample, state=_state(key, inputs))
-        jobs = [job]
+        jobs, label_jobs = [job], [job]
         if not _find_or_lock(workspace, key, inputs):
             scaffold = build_scaffold(sample, load_atlas(options.atlas, space, options.atlas_labels), options)
             job = replace(job, scaffold=_store_scaffold(scaffold, job.state, workspace))
@@ -138,8 +169,16 @@ class PlaceAtlas(Step):
                 batches = split_work(sample, [file_size(run.source) / _BYTES_PER_SECOND for run in sample])
                 mem_gb = sketch_memory(scaffold, sample, self.settings)
                 jobs = [replace(job, runs=runs, mem_gb=mem_gb) for runs in batches]
-                job = replace(job, mem_gb=splitting_memory(scaffold, self.settings))
-        return {"job_files": self._save_all("sketch", jobs), "job_file": self._save("plan", job)}
+                sizes = scaffold.sizes
+                label_jobs = [
+                    replace(job, labels=labels, mem_gb=splitting_memory([sizes[one] for one in labels], self.settings))
+                    for labels in split_work(list(sizes), [size / _VOXELS_PER_SECOND for size in sizes.values()])
+                ]
+        return {
+            "job_files": self._save_all("sketch", jobs),
+            "label_files": self._save_all("labels", label_jobs),
+            "job_file": self._save("plan", job),
+        }
 
 
 class _SketchOutputSpec(TraitedSpec):
@@ -227,7 +266,7 @@ class SplitAtlasPerPerson(Step):
     def _obtain(self, person: str, study: Study, atlas: Atlas, options: RegionOptions, workspace: Workspace) -> str:
         def write(receipt: Receipt) -> RegionsRecord:
             scaffold = build_scaffold(sample, atlas, options)
-            return _learn(receipt.claim, scaffold, sample, study.space, options, person=person)
+            return _write(receipt, learn_regions(scaffold, sample, options), scaffold, sample, study.space, person)
 
         name = f"regions/sub-{person}"
         sample = settle_sample(study, options, Receipt(workspace.root, name))
@@ -236,18 +275,11 @@ class SplitAtlasPerPerson(Step):
         return os.path.join(piece.root, piece.result["image"])
 
 
-def _learn(
-    place: Place,
-    scaffold: Scaffold,
-    sample: list[Run],
-    space: str,
-    options: RegionOptions,
-    n_threads: int = 1,
-    sketches: Mapping[str, np.ndarray] | None = None,
-    person: str | None = None,
+def _write(
+    receipt: Receipt, regions: Regions, scaffold: Scaffold, sample: list[Run], space: str, person: str | None = None
 ) -> RegionsRecord:
-    regions, atlas = learn_regions(scaffold, sample, options, n_threads, sketches), scaffold.atlas
-    image = write_regions(place, regions, atlas.name, space, person)
+    atlas = scaffold.atlas
+    image = write_regions(receipt.claim, regions, atlas.name, space, person)
     return RegionsRecord(image, [run.name for run in sample], {"Name": atlas.name, "License": atlas.licence})
 
 

@@ -1,7 +1,7 @@
 """Reading NIfTI and CIFTI images, a volume at a time, and writing them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -106,7 +106,7 @@ class Series:
             raise InputError(f"{path}: the brain mask is empty. Make it again.")
         return np.unpackbits(bits[0], count=grid.size).view(bool)
 
-    def volumes(self, wanted: np.ndarray, voxels: np.ndarray, fwhm: float = 0.0) -> Iterator[np.ndarray]:
+    def volumes(self, wanted: np.ndarray, voxels: np.ndarray, fwhm: float = 0.0) -> Generator[np.ndarray, None, None]:
         """Some voxels of the wanted volumes, as float64. Other volumes are never looked at."""
         proxy = self._image.dataobj
         slope, intercept = (float(proxy.slope), float(proxy.inter)) if self.grid.is_volume else (1.0, 0.0)

@@ -1,10 +1,12 @@
-"""Making regions of a scaffold's labels."""
+"""Making regions of a scaffold's labels: sketch the sample, split each label, and put the parts together.
+
+The graph spreads the first two steps over jobs.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,80 +16,43 @@ from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.label_tables import unique_names
 from dfnc_nipype.io.matrices import MAX_REGIONS
+from dfnc_nipype.regions.labels import LabelSplit, split_labels
 from dfnc_nipype.regions.options import RegionOptions
 from dfnc_nipype.regions.parcellation import LearningCleaning, Regions
 from dfnc_nipype.regions.scaffold import Scaffold, learning_cleaning
 from dfnc_nipype.regions.sketches import sketch_run
-from dfnc_nipype.signals.options import CleaningOptions
-
-# Of a label, runs that see under half are ignored, and then voxels that a fifth of the runs miss.
-_MIN_LABEL_SEEN = 0.5
-_MIN_VOXEL_SEEN = 0.8
 
 
-class _Parts(NamedTuple):
-    """What became of one label."""
-
-    parts: np.ndarray  # each voxel's, from 0; -1 is none
-    outcome: str
-    silhouette: float
-    sums: np.ndarray  # of each part's signals
-
-
-def learn_regions(
-    scaffold: Scaffold,
-    sample: Sequence[Run],
-    options: RegionOptions,
-    n_threads: int = 1,
-    sketches: Mapping[str, np.ndarray] | None = None,
-) -> Regions:
-    """The regions, from a sample of runs. ``sketches`` has theirs by name, if other jobs have made them."""
-    if sketches is None and options.splits:
+def learn_regions(scaffold: Scaffold, sample: Sequence[Run], options: RegionOptions, n_threads: int = 1) -> Regions:
+    """All three steps in one process."""
+    splits = {}
+    if options.splits:
         with ThreadPoolExecutor(n_threads) as threads:
             made = threads.map(lambda run: sketch_run(run, scaffold, len(sample), options), sample)
             sketches = {run.name: sketch for run, sketch in zip(sample, made, strict=True)}
-    if sketches:
-        sample = [run for run in sample if run.name in sketches]
-    regions = _make_regions(scaffold, [sketches[run.name] for run in sample] if sketches else [], options, n_threads)
-    cleanings = [learning_cleaning(run, options) for run in sample] if sketches else []
-    return replace(regions, sample=sorted(run.name for run in sample), cleanings=_count_cleanings(cleanings))
+        splits = split_labels(scaffold, scaffold.spans, sample, sketches, options, n_threads)
+    return assemble_regions(scaffold, splits, sample, options)
 
 
-def _count_cleanings(cleanings: Iterable[CleaningOptions]) -> list[LearningCleaning]:
-    counts = Counter((one.denoise, one.high_pass, one.low_pass) for one in cleanings)
-    return [LearningCleaning(*cleaning, n_runs) for cleaning, n_runs in counts.most_common()]
-
-
-def _make_regions(
-    scaffold: Scaffold, sketches: Sequence[np.ndarray], options: RegionOptions, n_threads: int
+def assemble_regions(
+    scaffold: Scaffold, splits: Mapping[int, LabelSplit], sample: Sequence[Run], options: RegionOptions
 ) -> Regions:
-    """Split each label by its rows of the runs' sketches. Without sketches, labels stay whole."""
-    voxels, grid = scaffold.voxels, scaffold.grid
-    sorted_labels = scaffold.labels[voxels]
-    spans = {
-        label["index"]: slice(*np.searchsorted(sorted_labels, [label["index"], label["index"] + 1]))
-        for label in scaffold.table
-        if label["outcome"] is None
-    }
-
-    def split(label: int) -> _Parts:
-        signals = [np.asarray(sketch[spans[label]], np.float32) for sketch in sketches]
-        return _split(signals, grid, voxels[spans[label]], label, options)
-
-    with ThreadPoolExecutor(n_threads) as threads:  # each label has its own seed, so threads change no result
-        splits = dict(zip(spans, threads.map(split, spans), strict=True))
+    """Without splits, labels stay whole."""
+    voxels, spans, grid = scaffold.voxels, scaffold.spans, scaffold.grid
     labels, label_rows = np.zeros(grid.size, np.int64), []
     rows: list[dict[str, Any]] = []
     for label in scaffold.table:
-        if label["index"] not in splits:
+        if label["index"] not in spans:
             label_rows.append(label | {"n_regions": 0, "silhouette": np.nan, "kept_share": np.nan})
             continue
-        own, (parts, outcome, silhouette, _) = voxels[spans[label["index"]]], splits[label["index"]]
-        n_parts = int(parts.max()) + 1
-        found = {"outcome": outcome, "n_regions": n_parts, "silhouette": silhouette, "kept_share": (parts >= 0).mean()}
-        label_rows.append(label | found)
+        own = voxels[spans[label["index"]]]
+        split = splits[label["index"]] if splits else LabelSplit(np.zeros(len(own), int))
+        n_parts = int(split.parts.max()) + 1
+        found = {"outcome": str(split.outcome), "n_regions": n_parts, "silhouette": split.silhouette}
+        halves = {"split_half_shared": split.shared, "split_half_rand": split.rand} if splits else {}
+        label_rows.append(label | found | {"kept_share": (split.parts >= 0).mean()} | halves)
         for part in range(n_parts):
-            members, name = own[parts == part], label["name"] + (f"_{part + 1}" if n_parts > 1 else "")
+            members, name = own[split.parts == part], label["name"] + (f"_{part + 1}" if n_parts > 1 else "")
             labels[members] = len(rows) + 1
             rows.append({"index": len(rows) + 1, "name": name} | _describe_region(label_rows[-1], members, grid))
     if len(rows) > MAX_REGIONS:
@@ -96,9 +61,23 @@ def _make_regions(
             " raise --min-region-size."
         )
     table = pd.DataFrame(rows)
-    table["name"] = unique_names(table["name"], table["index"])
-    dissimilarity = _dissimilarity(np.vstack([one.sums for one in splits.values()])) if sketches else None
-    return Regions(grid, labels, table, pd.DataFrame(label_rows), dissimilarity, scaffold.atlas.warnings)
+    return Regions(
+        grid,
+        labels,
+        table.assign(name=unique_names(table["name"], table["index"])),
+        pd.DataFrame(label_rows),
+        _dissimilarity(np.vstack([splits[label].sums for label in spans])) if splits else None,
+        scaffold.atlas.warnings,
+        sorted(run.name for run in sample),
+        _cleanings(sample, options) if splits else [],
+    )
+
+
+def _cleanings(sample: Sequence[Run], options: RegionOptions) -> list[LearningCleaning]:
+    """The most common first."""
+    chosen = (learning_cleaning(run, options) for run in sorted(sample, key=lambda run: run.name))
+    counts = Counter((one.denoise, one.high_pass, one.low_pass) for one in chosen)
+    return [LearningCleaning(*cleaning, n_runs) for cleaning, n_runs in counts.most_common()]
 
 
 def _describe_region(label: dict[str, Any], voxels: np.ndarray, grid: Grid) -> dict[str, Any]:
@@ -109,33 +88,6 @@ def _describe_region(label: dict[str, Any], voxels: np.ndarray, grid: Grid) -> d
     if grid.is_volume:
         row.update(zip("xyz", grid.coordinates(voxels).mean(axis=0).round(1), strict=True))
     return row
-
-
-def _split(signals: list[np.ndarray], grid: Grid, voxels: np.ndarray, label: int, options: RegionOptions) -> _Parts:
-    if not signals:
-        return _Parts(np.zeros(len(voxels), int), "whole", np.nan, np.empty((1, 0)))
-    parts, outcome, silhouette = _split_seen(signals, grid, voxels, label, options)
-    members = np.eye(parts.max() + 2, dtype=np.float32)[parts, :-1].T
-    return _Parts(parts, outcome, silhouette, np.hstack([members @ one for one in signals]))
-
-
-def _split_seen(
-    signals: list[np.ndarray], grid: Grid, voxels: np.ndarray, label: int, options: RegionOptions
-) -> tuple[np.ndarray, str, float]:
-    from dfnc_nipype.regions.splitting import Geometry, Splitting, split_label  # scikit-learn is slow to import
-
-    seen = np.array([one.any(axis=1) for one in signals])
-    runs = np.flatnonzero(seen.mean(axis=1) >= _MIN_LABEL_SEEN)
-    rows = np.flatnonzero(seen[runs].sum(axis=0) >= max(_MIN_VOXEL_SEEN * len(runs), 1))
-    if len(rows) < _MIN_LABEL_SEEN * len(voxels):
-        return np.zeros(len(voxels), int), "whole: too few voxels have a signal in most runs", np.nan
-    reach = 1.01 * float(np.linalg.norm(grid.voxel_sizes))  # voxels that share a corner touch
-    geometry = Geometry(grid.coordinates(voxels[rows]) if grid.is_volume else None, grid.voxel_volume, reach)
-    splitting = Splitting(options.n_components, options.min_region_size, options.cluster_selection, options.connected)
-    split = split_label(np.hstack([signals[run][rows] for run in runs]), geometry, splitting)
-    parts = np.full(len(voxels), -1 if split.regions.max() else 0)
-    parts[rows] = split.regions
-    return parts, split.outcome, split.silhouette
 
 
 def _dissimilarity(signals: np.ndarray) -> np.ndarray:

@@ -29,6 +29,15 @@ class LearningCleaning:
 
 
 @dataclass(frozen=True)
+class SplitHalf:
+    """How well two halves of the sample agree, within the labels that were split."""
+
+    n_labels: int
+    shared: float
+    rand: float
+
+
+@dataclass(frozen=True)
 class Regions:
     grid: Grid
     labels: np.ndarray  # each voxel's region, from 1; 0 is none
@@ -51,6 +60,18 @@ class Regions:
     def kept_share(self) -> float:
         kept = self.table.groupby("parent_index")["volume"].sum()
         return float(kept.sum() / (kept / self.label_table.set_index("index")["kept_share"]).sum())
+
+    @property
+    def split_half(self) -> SplitHalf | None:
+        """Over the labels that were compared, by their size."""
+        if "split_half_rand" not in self.label_table:
+            return None
+        labels = self.label_table.dropna(subset="split_half_rand").set_index("index")
+        if labels.empty:
+            return None
+        sizes = self.table.groupby("parent_index")["volume"].sum()[labels.index] / labels["kept_share"]
+        shared, rand = np.average(labels[["split_half_shared", "split_half_rand"]], axis=0, weights=sizes)
+        return SplitHalf(len(labels), float(shared), float(rand))
 
 
 def write_regions(place: Place, regions: Regions, atlas: str, space: str, person: str | None = None) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,18 @@ class Scaffold:
     table: list[dict[str, Any]]  # a row for each of the atlas's labels
     atlas: AtlasNote
 
+    @cached_property
+    def spans(self) -> dict[int, slice]:
+        """Where each label that makes regions lies among ``voxels``."""
+        ranked = self.labels[self.voxels]
+        usable = (label["index"] for label in self.table if label["outcome"] is None)
+        return {index: slice(*np.searchsorted(ranked, [index, index + 1]).tolist()) for index in usable}
+
     @property
+    def sizes(self) -> dict[int, int]:
+        return {index: span.stop - span.start for index, span in self.spans.items()}
+
+    @cached_property
     def voxels(self) -> np.ndarray:
         """The labelled voxels, label by label."""
         labelled = np.flatnonzero(self.labels)

@@ -1,6 +1,8 @@
 """A run's cleaned voxel signals in few values each, from which regions are learnt."""
 
+from contextlib import closing
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 import scipy
@@ -21,47 +23,46 @@ _BLOCK_VOLUMES = 64
 
 
 def sketch_run(run: Run, scaffold: Scaffold, n_runs: int, options: RegionOptions) -> np.ndarray:
-    """Voxels × its share among ``n_runs``: the cleaned signals, if need be on random axes that keep their correlations.
+    """Voxels × the run's share of the sketch among ``n_runs``.
 
-    Cleaning and projection are one matrix, applied as volumes stream past. Rows have unit variance;
-    a voxel that is outside the mask, constant or not finite is all zero.
+    The run is read until its cleaned signals hold that many independent values, and those are kept without
+    their redundancy. Cleaning and packing are one matrix, applied as volumes stream past. Rows have unit
+    variance; a voxel that is outside the mask, constant or not finite is all zero.
     """
     series, voxels, length = Series(run.source), scaffold.voxels, SKETCH_LENGTH // n_runs
     chosen = learning_cleaning(run, options)
-    cleaning, _ = plan_cleaning(run, series.n_volumes, chosen)
+    cleaning = plan_cleaning(run, series.n_volumes, chosen)[0]
+    n_wanted = min(ceil((length + cleaning.n_regressors) / cleaning.band_share), _MAX_SKETCHED_VOLUMES)
+    cleaning = replace(cleaning, kept=cleaning.kept & (cleaning.kept.cumsum() <= n_wanted))
     own = series.grid.voxels_of(scaffold.grid, voxels, run.to_template)
     inside = np.append(series.mask(run.mask), False)[own]
     # Volumes are read in file order, which the cache prefers, and put in label order at the end.
     read, order = np.unique(own[inside], return_inverse=True)
     with blame(run.source):
-        sketch, patches = _stream_sketch(series, read, cleaning, length, options)
-        sound, _ = without_artefacts(cleaning, patches, run, chosen)
+        sketch, patches = _stream_sketch(series, read, cleaning, length, options.smoothing)
+        sound, _ = without_artefacts(cleaning, patches, run, replace(chosen, min_time=0))
         if sound is not cleaning:  # rare: worth a second reading
-            sketch, _ = _stream_sketch(series, read, sound, length, options)
+            sketch, _ = _stream_sketch(series, read, sound, length, options.smoothing)
     result = np.zeros((len(voxels), sketch.shape[1]), np.float16)
     result[inside] = sketch.astype(np.float16)[order]
     return result
 
 
 def _stream_sketch(
-    series: Series, voxels: np.ndarray, cleaning: Cleaning, length: int, options: RegionOptions
+    series: Series, voxels: np.ndarray, cleaning: Cleaning, length: int, fwhm: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sketch, and each volume's ``patch_means``."""
-    sketched = cleaning.kept & (cleaning.kept.cumsum() <= _MAX_SKETCHED_VOLUMES)
-    operator = _sketch_operator(replace(cleaning, kept=sketched), length, options.random_seed)
+    operator, times = _sketch_operator(cleaning, length), np.flatnonzero(cleaning.kept)
     sketch = np.zeros((len(voxels), len(operator)), np.float32)
     block, patches = np.empty((_BLOCK_VOLUMES, len(voxels)), np.float32), np.zeros((series.n_volumes, N_PATCHES))
-    volumes = series.volumes(cleaning.kept, voxels, options.smoothing)
-    with np.errstate(invalid="ignore", over="ignore"):
-        for index, (time, volume) in enumerate(zip(np.flatnonzero(cleaning.kept), volumes, strict=True)):
+    with closing(series.volumes(cleaning.kept, voxels, fwhm)) as volumes, np.errstate(invalid="ignore", over="ignore"):
+        for index, (time, volume) in enumerate(zip(times, volumes, strict=False)):  # the rest is not read
             patches[time] = patch_means(volume)
-            if not sketched[time]:
-                continue
             if index == 0:
                 origin = volume
             row = index % _BLOCK_VOLUMES
             np.subtract(volume, origin, out=block[row], casting="same_kind")
-            if row == _BLOCK_VOLUMES - 1 or index == operator.shape[1] - 1:
+            if row == _BLOCK_VOLUMES - 1 or index == len(times) - 1:
                 weights, values = operator[:, index - row : index + 1], block[: row + 1]
                 # Adds to the sketch in place.
                 scipy.linalg.blas.sgemm(1, weights, values.T, 1, sketch.T, trans_b=True, overwrite_c=True)
@@ -70,14 +71,13 @@ def _stream_sketch(
     return sketch, patches
 
 
-def _sketch_operator(cleaning: Cleaning, length: int, seed: int) -> np.ndarray:
-    """Sketch values × kept volumes."""
+def _sketch_operator(cleaning: Cleaning, length: int) -> np.ndarray:
+    """Sketch values × kept volumes: the cleaning, on the orthogonal axes that it passes best if it has too many."""
     times = np.flatnonzero(cleaning.kept)
     impulses = np.zeros((len(cleaning.kept), len(times)), np.float32)
     impulses[times, np.arange(len(times))] = 1
     matrix = cleaning.apply(impulses)[times]
     matrix -= matrix.mean(axis=0)
-    if len(times) <= length:
-        return matrix.astype(np.float32)
-    probes = np.random.default_rng(seed).standard_normal((len(times), length))
-    return (np.linalg.qr(matrix @ probes)[0].T @ matrix).astype(np.float32)
+    if len(times) > length:
+        matrix = np.linalg.eigh(matrix @ matrix.T)[1][:, -length:].T @ matrix
+    return matrix.astype(np.float32)

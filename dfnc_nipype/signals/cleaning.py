@@ -33,11 +33,15 @@ class Cleaning:
         return self.low_pass if self.low_pass < 0.5 / self.tr else 0.0
 
     @property
+    def band_share(self) -> float:
+        """Of all frequencies, those that the filters pass."""
+        nyquist = 0.5 / self.tr
+        return ((self.applied_low_pass or nyquist) - self.high_pass) / nyquist
+
+    @property
     def degrees_of_freedom(self) -> float:
         """Independent values left in a cleaned signal."""
-        nyquist = 0.5 / self.tr
-        band = ((self.applied_low_pass or nyquist) - self.high_pass) / nyquist
-        return float(self.kept.sum() * band - self.n_regressors)
+        return float(self.kept.sum() * self.band_share - self.n_regressors)
 
     def apply(self, signals: np.ndarray) -> np.ndarray:
         """Cleaned volumes × signals, with NaN at censored volumes."""

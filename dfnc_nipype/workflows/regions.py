@@ -9,6 +9,7 @@ from dfnc_nipype.interfaces.regions import (
     SketchVoxels,
     SplitAtlas,
     SplitAtlasPerPerson,
+    WriteRegions,
 )
 from dfnc_nipype.settings import Settings
 from dfnc_nipype.workflows.nodes import port, same, stage
@@ -34,7 +35,7 @@ def init_regions_wf(*, settings: Settings, name: str = "regions_wf") -> pe.Workf
     >>> from dfnc_nipype import Settings
     >>> from dfnc_nipype.workflows import init_regions_wf
     >>> init_regions_wf(settings=Settings(output_dir="results")).list_node_names()
-    ['inputnode', 'outputnode', 'place_atlas', 'sketch_voxels', 'split_atlas']
+    ['inputnode', 'outputnode', 'place_atlas', 'sketch_voxels', 'split_atlas', 'write_regions']
     """
     workflow = pe.Workflow(name=name)
     inputnode, outputnode = port("inputnode", ["study_file"]), port("outputnode", ["regions_file"])
@@ -46,18 +47,22 @@ def init_regions_wf(*, settings: Settings, name: str = "regions_wf") -> pe.Workf
         ])  # fmt: skip
         return workflow
     place_atlas = stage(PlaceAtlas, settings, "place_atlas", mem_gb=2)
-    split_atlas = stage(SplitAtlas, settings, "split_atlas", mem_gb=2, n_procs=settings.job_threads)
+    write_regions = stage(WriteRegions, settings, "write_regions", light=True)
 
     workflow.connect([
         (inputnode, place_atlas, [("study_file", "job_file")]),
-        (place_atlas, split_atlas, same("job_file")),
-        (split_atlas, outputnode, same("regions_file")),
+        (place_atlas, write_regions, same("job_file")),
+        (write_regions, outputnode, same("regions_file")),
     ])  # fmt: skip
     if settings.regions == "hdbscan":
         sketch_voxels = stage(SketchVoxels, settings, "sketch_voxels", mem_gb=2, fan_out=True)
+        split_atlas = stage(SplitAtlas, settings, "split_atlas", mem_gb=2, fan_out=True)
         workflow.connect([
             (place_atlas, sketch_voxels, [("job_files", "job_file")]),
+            (place_atlas, split_atlas, [("label_files", "job_file")]),
             (sketch_voxels, split_atlas, [("sketch_file", "sketch_files")]),
+            (sketch_voxels, write_regions, [("sketch_file", "sketch_files")]),
+            (split_atlas, write_regions, [("splits_file", "splits_files")]),
         ])  # fmt: skip
     return workflow
 

@@ -131,6 +131,8 @@ def check_regions(ledger, study, runs, people):
         silhouette = silhouette_score(scores[own > 0], own[own > 0]) if len(indices) > 1 else np.nan
         labels.append({"index": label, "name": f"label_{label}", "coverage": 1, "outcome": outcome})
         labels[-1] |= {"n_regions": len(indices), "silhouette": silhouette, "kept_share": (own > 0).mean()}
+        planted = 1 if len(indices) > 1 else np.nan  # either half of the people finds the planted parcels
+        labels[-1] |= {"split_half_shared": planted, "split_half_rand": planted}
         for number, index in enumerate(indices, 1):
             centre = nib.affines.apply_affine(study.affine, np.argwhere(found == index).mean(axis=0))
             regions.append({"index": index, "name": f"label_{label}" + (f"_{number}" if len(indices) > 1 else "")})
@@ -145,7 +147,7 @@ def check_regions(ledger, study, runs, people):
     about["LearntFrom"] = [f"sub-{person:02d}_task-rest" for person in people]
     about["Cleaning"] = [{"denoise": "24p+wmcsf", "high_pass": 1 / 44, "low_pass": 0.15, "n_runs": len(runs)}]
     ledger.table(f"{prefix}_dseg", regions, about)
-    ledger.table(f"{prefix}_labels", labels, silhouette=0.02)
+    ledger.table(f"{prefix}_labels", labels, silhouette=0.02, split_half_shared=0.02)
     ledger.json("atlas-inatlas_description.json", {"Name": "inatlas", "License": "That of the source atlas"})
 
     names = [region["name"] for region in regions]
