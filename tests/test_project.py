@@ -117,13 +117,20 @@ def test_the_manual_names_every_option_and_no_other():
 
 
 @pytest.mark.parametrize("page", ["usage.md", "python.md"])
-@pytest.mark.parametrize("manual", ["docs", "tests/data/manual-0.2.0"])
-def test_the_manuals_examples_run(manual, page, tmp_path):
+def test_the_manuals_examples_run(page, tmp_path):
     """Blocks of Python, and blocks marked ``bash``. Those marked ``sh`` need a cluster or data of one's own."""
     Example(n_people=6, n_volumes=150, voxel_size=10.0).write(tmp_path / "bids_examples/simulated")
     language, program = ("python", sys.executable) if page == "python.md" else ("bash", "bash")
-    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / manual / page).read_text(), re.DOTALL)
+    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     environment = os.environ | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
     script = "set -e\n" * (language == "bash") + "\n".join(blocks)
     done = subprocess.run([program, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert len(blocks) > 2 and done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", ["usage.md", "python.md"])
+def test_the_examples_of_the_released_manual_are_among_those_that_run(page):
+    """One that leaves the manual must be run from ``tests/data`` instead."""
+    released = re.findall(r"```\w+\n(.*?)```", (ROOT / "tests/data/manual-0.2.0" / page).read_text(), re.DOTALL)
+    assert len(released) > 2
+    assert [block for block in released if block not in (ROOT / "docs" / page).read_text()] == []
