@@ -114,7 +114,7 @@ def _dispatch(given: dict[str, Any], config_file: str | None, level: str, switch
             raise InputError("--reports-only is for the group level, and writes the report. Drop --dry-run, if given.")
         from dfnc_nipype.execution import remake_report
 
-        return remake_report(Settings(output_dir=given["output_dir"]))
+        return remake_report(given.pop("output_dir"), (_read_config(config_file) if config_file else {}) | given)
     settings = make_settings(given, config_file)
     settings.check_level(level)
     if "dry_run" in switches:

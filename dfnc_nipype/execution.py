@@ -4,17 +4,19 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from dfnc_nipype.engine.locks import ALONE, Locks, new_owner, release_own_locks
 from dfnc_nipype.engine.preflight import check_study, find_study
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.run_inputs import inputs_of
 from dfnc_nipype.engine.workspace import take_turn
+from dfnc_nipype.errors import InputError, flag
 from dfnc_nipype.ingestion.runs import Study
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import StrPath, read_json
 from dfnc_nipype.io.identity import fingerprint, signature
-from dfnc_nipype.settings import Settings
+from dfnc_nipype.settings import Settings, checked
 
 
 def execute(settings: Settings, level: str, write_graph: bool = False, verbose: bool = False) -> None:
@@ -50,12 +52,19 @@ def execute(settings: Settings, level: str, write_graph: bool = False, verbose: 
         release_own_locks(settings.output_dir)
 
 
-def remake_report(settings: Settings) -> None:
-    """Of the analysis that OUTPUT holds, under the settings that it was made with."""
+def remake_report(output_dir: str, given: dict[str, Any]) -> None:
+    """Of the analysis that OUTPUT holds. The settings that are ``given`` must be that analysis's."""
     from dfnc_nipype.report import write_report
     from dfnc_nipype.results import load_results
 
-    root = load_results(settings.output_dir).root
+    settings = load_results(output_dir).settings
+    root, stored = settings.output_dir, settings.analysis()
+    for name, value in given.items():
+        if name in stored and checked(name, value) not in (stored[name], settings.resolved()[name]):
+            raise InputError(
+                f"{root}: its analysis has {flag(name)} {stored[name]}, and --reports-only computes nothing. Drop one"
+                " of the two flags."
+            )
     try:
         Locks(root, new_owner()).take_turn(ALONE)
         write_report(root, root)

@@ -17,7 +17,7 @@ from dfnc_nipype.errors import InputError, suggest
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.derivatives import NAME, format_version
 from dfnc_nipype.io.files import StrPath, from_plain, read_json, read_typed, reading
-from dfnc_nipype.io.identity import content_digest
+from dfnc_nipype.io.identity import content_digest, signature
 from dfnc_nipype.io.model import Contrast, Model
 from dfnc_nipype.io.names import RUN_ENTITIES, run_name
 from dfnc_nipype.io.output_tables import read_table
@@ -88,6 +88,7 @@ class Results:
 
     def __init__(self, root: str, files: Mapping[str, str] | None = None) -> None:
         self.root, self._files = root, files
+        self._opened = self._analysis()
 
     def __repr__(self) -> str:
         return f"<Results of {self.root}: {self.n_states} states, {len(self.model.regions)} regions>"
@@ -247,7 +248,14 @@ class Results:
 
     def path(self, name: str) -> str:
         """The full path of a file, from its path within OUTPUT."""
+        if self._analysis() != self._opened:
+            raise InputError(f"{self.root}: holds another analysis than when it was opened. Call load_results again.")
         return os.path.join((self._files or {}).get(name, self.root), name)
+
+    def _analysis(self) -> list[int | None]:
+        """What changes whenever a command replaces the published results."""
+        names = (paths.MODEL, paths.SETTINGS) if self._files is None else ()
+        return [found[1] if (found := signature(os.path.join(self.root, name))) else None for name in names]
 
     def _has(self, name: str) -> bool:
         return os.path.lexists(self.path(name)) if self._files is None else name in self._files
@@ -298,7 +306,7 @@ class RunResults:
     @property
     def tr(self) -> float:
         """Seconds between volumes."""
-        return float(read_json(self._signals_file.rpartition(".")[0] + ".json")["RepetitionTime"])
+        return float(self.metrics["repetition_time"])
 
     @property
     def sequence(self) -> pd.DataFrame:

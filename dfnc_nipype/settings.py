@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import MISSING, Field, dataclass, field, fields
 from inspect import cleandoc
 from math import inf
@@ -324,7 +324,9 @@ def _convert(option: Field[Any], value: Any) -> Any:
         return None
     convert = option.metadata["convert"]
     if option.default == ():
-        return tuple(map(convert, value if isinstance(value, list | tuple) else [value]))
+        if isinstance(value, str) or not isinstance(value, Iterable):
+            return (convert(value),)
+        return tuple(map(convert, sorted(value) if isinstance(value, Set) else value))
     if known := {choice.lower(): choice for choice in choices(option)}:
         if str(value).lower() not in known:
             raise InputError(f"expected one of {', '.join(known.values())}, not {value!r}")

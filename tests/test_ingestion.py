@@ -149,7 +149,12 @@ def test_each_damaged_run_is_listed_with_its_cause_and_the_rest_go_on(dfnc, tmp_
     excluded = read(out / "group/excluded.tsv")
     for row, cause in zip(excluded.itertuples(), causes, strict=True):
         assert cause in row.reason and row.participant_id in row.reason
-    assert sorted(path.name for path in out.glob("sub-*")) == ["sub-13", "sub-14", "sub-15", "sub-16"]
+    assert sorted(path.name[:6] for path in out.glob("sub-*/func/*_timeseries.tsv")) == [
+        "sub-13",
+        "sub-14",
+        "sub-15",
+        "sub-16",
+    ]
     assert np.isfinite(read(only(out, "sub-13/func/*_timeseries.tsv"))).all(axis=None)
 
 
@@ -220,8 +225,11 @@ def test_one_run_can_be_excluded(tmp_path, text):
         find(tmp_path, exclude=tmp_path / "qc.txt")
 
 
-def test_a_label_that_pybids_would_cut_short_is_refused(bold):
-    for run in ("1a", "1b"):
-        bold.add_run(f"sub-01_task-rest_run-{run}", bold.signals[0])
-    with pytest.raises(InputError, match="run-1a is no BIDS entity"):
-        find(bold.root)
+@pytest.mark.parametrize(
+    "labels", [("task-rest_run-1a", "task-rest_run-1b"), ("task-rest_acq-x.1", "task-rest_acq-x-2")]
+)
+def test_labels_that_pybids_would_cut_short_stay_apart(bold, labels):
+    for label in labels:
+        bold.add_run(f"sub-05_{label}", bold.signals[0])
+    runs = find(bold.root, participant_label="05").runs
+    assert {(run.name, run.problem) for run in runs} == {(f"sub-05_{label}", None) for label in labels}

@@ -1,6 +1,7 @@
 """Each public interface alone, on a user's files, against plain formulas and planted truth."""
 
 import json
+import os
 from pathlib import Path
 
 import nibabel as nib
@@ -121,7 +122,11 @@ def test_windowed_connectivity_maps_over_runs(signals, tmp_path):
 
 @pytest.mark.parametrize(
     ("inputs", "cause"),
-    [({}, "no TR"), ({"tr": 2000}, "tr: .*milliseconds"), ({"tr": 2, "window": 900}, "sub-01.npy.*shorten window")],
+    [
+        ({}, "no TR. Give tr,"),
+        ({"tr": 2000}, "tr: .*milliseconds"),
+        ({"tr": 2, "window": 900}, "sub-01.npy.*shorten window"),
+    ],
 )
 def test_windowed_connectivity_refuses_by_the_traits_names(signals, inputs, cause):
     with pytest.raises(InputError, match=cause):
@@ -152,8 +157,8 @@ def test_fit_states_gives_kmeans_of_all_windows_under_step_ones_window(signals, 
     assert_same_states(np.load(fit.centroids_file), expected.cluster_centers_, 0.005)
     curve = json.loads(Path(fit.diagnostics_file).read_text())["inertia_curve"]
     assert curve[1] == pytest.approx(expected.inertia_ / len(expected.labels_), rel=0.05)
-    with pytest.raises(InputError, match="Step 1 ran with window=30.0, not 60"):
-        FitStates(summary_files=summary.summary_file, window=60).run()
+    with pytest.raises(InputError, match="Step 1 ran with window=30.0, not 44"):
+        FitStates(summary_files=summary.summary_file, window=44).run()
 
 
 def test_assign_windows_gives_the_nearest_state_in_the_order_given(signals):
@@ -263,3 +268,98 @@ def test_the_stages_builders_chain_to_the_commands_results(dfnc, bold, tmp_path,
     workflow.run("Linear")
     dfnc(bold.root, tmp_path / "command", "group", *bold.flags)
     assert contents(out) == {name: one for name, one in contents(tmp_path / "command").items() if "graph" not in name}
+
+
+def test_files_of_one_size_and_time_do_not_share_their_outputs(signals):
+    for number, run in enumerate(signals.runs[:2]):
+        np.save(path := f"{'ab'[number]}.npy", run)
+        os.utime(path, (0, 0))
+    found = [WindowedConnectivity(timeseries_file=f"{name}.npy", tr=2).run().outputs.windows_file for name in "ab"]
+    np.testing.assert_allclose(np.load(found[0]), plain_windows(signals.runs[0], 2), atol=1e-4)
+
+
+def test_a_node_runs_again_when_a_sidecar_or_an_atlas_changes(signals, bold, tmp_path):
+    def run(interface):
+        return pe.Node(interface, type(interface).__name__, base_dir=tmp_path).run().outputs
+
+    for tr, n_windows in ((2, 179), (1, 157)):
+        (signals.root / "sub-01.json").write_text(json.dumps({"RepetitionTime": tr}))
+        assert len(np.load(run(WindowedConnectivity(timeseries_file=files_of(signals)[0])).windows_file)) == n_windows
+    for n_labels in (6, 3):
+        bold.save(bold.atlas, np.minimum(bold.labels, 10 * n_labels).astype(np.int16))
+        assert len(read(run(SplitAtlas(atlas=bold.atlas, regions="atlas", **bold_inputs(bold))).table_file)) == n_labels
+
+
+def test_assign_windows_takes_the_regions_by_name_and_the_window_of_the_fit(signals):
+    tables = [pd.DataFrame(run).add_prefix("area") for run in signals.runs]
+    for number, table in enumerate(tables):
+        table.to_csv(f"{number}.csv", index=False)
+    tables[0].iloc[:, ::-1].assign(another=np.nan).to_csv("turned.csv", index=False, na_rep="n/a")
+    files = [f"{number}.csv" for number in range(6)]
+    summary = ClusterBatches(timeseries_files=files, repetition_times=2, window=30, remove_run_mean=True).run().outputs
+    centroids_file = FitStates(summary_files=summary.summary_file, n_states=3).run().outputs.centroids_file
+    assign = AssignWindows(timeseries_files="turned.csv", repetition_times=2, centroids_file=centroids_file)
+    windows = plain_windows(signals.runs[0], 2, 30)
+    expected = cdist(windows - windows.mean(axis=0), np.load(centroids_file)).argmin(axis=1) + 1
+    assert read(assign.run().outputs.states_files[0])["state"].tolist() == expected.tolist()
+    assign.inputs.window = 44
+    with pytest.raises(InputError, match="fitted with window=30.0, not 44"):
+        assign.run()
+
+
+def test_volumes_that_xcpd_deleted_are_put_back(signals):
+    kept = (np.arange(200) < 80) | (np.arange(200) >= 120)
+    name = "sub-01_task-rest_space-fsLR_seg-Gordon_stat-mean_timeseries.tsv"
+    pd.DataFrame(signals.runs[0][kept]).add_prefix("area").to_csv(name, sep="\t", index=False)
+    pd.DataFrame({"framewise_displacement": 1 - kept}).to_csv("sub-01_task-rest_outliers.tsv", sep="\t", index=False)
+    found = np.load(WindowedConnectivity(timeseries_file=name, tr=2).run().outputs.windows_file)
+    np.testing.assert_allclose(found, plain_windows(np.where(kept[:, None], signals.runs[0], np.nan), 2), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["sub-002", "sub-003", "pilot"], "pilot: does not say whose"),
+        (["alice", "alice", "bob"], "alice: does not say whose"),
+        (["sub-1", "sub-1", "sub-2"], "Two runs are called sub-1"),
+    ],
+)
+def test_no_person_is_invented(signals, names, cause):
+    with pytest.raises(InputError, match=cause):
+        ClusterBatches(timeseries_files=files_of(signals)[:3], source_files=names, repetition_times=2).run()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"),
+    [
+        ({"repetition_times": 1}, "sidecar gives a TR of 2 s, not 1"),
+        ({"repetition_times": 2000}, "repetition_times: expected seconds"),
+        ({"skip_vols": -5}, "skip_vols"),
+        ({"space": "T1w"}, "several spaces"),
+    ],
+)
+def test_what_contradicts_the_images_is_refused(bold, inputs, cause):
+    with pytest.raises(InputError, match=cause):
+        ExtractSignals(regions_file=bold.atlas, **bold_inputs(bold) | inputs).run()
+
+
+def test_an_mni_atlas_is_not_laid_on_a_run_that_is_named_as_native(bold):
+    bold.path(1).rename(native := bold.path(1).with_name("sub-01_space-T1w_bold.nii.gz"))
+    with pytest.raises(InputError, match="runs are in T1w"):
+        SplitAtlas(bold_files=native, repetition_times=2).run()
+
+
+def test_the_states_workflow_knows_people_by_folders_and_obeys_the_selection_and_motion(signals, tmp_path, out):
+    files = [tmp_path / f"sub-{3 - number // 2}/ses-{number % 2}/ts.npy" for number in range(6)]
+    for path, run in zip(files, signals.runs, strict=True):
+        path.parent.mkdir(parents=True)
+        np.save(path, run)
+    np.savetxt(motion := tmp_path / "fd.txt", np.arange(200) >= 195)
+    (tmp_path / "qc.txt").write_text("sub-3_ses-1")
+    workflow = states_workflow(out, files, exclude=tmp_path / "qc.txt", participant_label={"2", "3"}, contrast="x")
+    workflow.inputs.inputnode.motion_files = [str(motion)] * 6
+    workflow.run("Linear")
+    results = load_results(out)
+    assert list(results.runs) == ["sub-2_ses-0", "sub-2_ses-1", "sub-3_ses-0"]
+    assert results.metrics["n_censored"].tolist() == [5, 5, 5]
+    assert results.excluded["participant_id"].tolist() == ["sub-3"]

@@ -15,7 +15,7 @@ from dfnc_nipype.engine import locks
 from dfnc_nipype.engine.locks import Claim, Locks, new_owner
 from dfnc_nipype.interfaces.states import FitStates
 from tests.conftest import ROOT, command
-from tests.studies import assert_same_results, contents, drop, only, read, stamps
+from tests.studies import BoldStudy, assert_same_results, contents, drop, only, read, stamps
 from tests.test_execution import wait_until
 
 SIGNALS = "sub-*/func/*_timeseries.*"
@@ -261,3 +261,23 @@ def test_the_lock_of_a_silent_host_is_broken_and_a_living_one_is_kept_fresh(out,
     os.utime(entry := theirs.with_name(ours.owner), (0, 0))
     wait_until(lambda: entry.stat().st_mtime > 0, 10)
     ours.release()
+
+
+def test_a_models_regions_are_known_after_their_labels_were_renamed(dfnc, bold, tmp_path, out):
+    for level, names in (("group", "ABCDEF"), ("participant", "BACDFE")):
+        rows = "".join(f"{10 * number}\t{name}\n" for number, name in enumerate(names, 1))
+        bold.atlas.with_name("in-atlas.tsv").write_text(f"index\tname\n{rows}")
+        dfnc(bold.root, out, level, *bold.flags, "--regions", "atlas")
+    dfnc(bold.root, tmp_path / "applied", "group", "--model", out)
+    assert (tmp_path / "applied/group/metrics.tsv").read_bytes() == (out / "group/metrics.tsv").read_bytes()
+
+
+def test_the_report_follows_the_regions_sample_even_if_their_image_stays(dfnc, tmp_path, out):
+    study = BoldStudy(tmp_path / "in", 3, noise=0.2)
+    flags = [*study.flags, "--participant-label", "01", "02"]
+    dfnc(study.root, out, "group", *flags)
+    before = stamps(out, "group/centroids.npy")
+    study.add_run("sub-04_task-rest", study.signals[0])
+    dfnc(study.root, out, "group", *flags)
+    assert stamps(out, "group/centroids.npy") == before
+    assert "voxel signals in 4 runs" in (out / "logs/CITATION.md").read_text()

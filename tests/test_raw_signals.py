@@ -108,3 +108,29 @@ def test_signals_do_not_stand_for_another_image_that_was_dropped(dfnc, bold, tmp
     bold.path(1).unlink()
     bold.path(1).symlink_to(tmp_path / "second.nii.gz")
     assert "Left out sub-01" in dfnc(bold.root, out, "participant", *flags)
+
+
+def test_a_voxel_that_varies_only_in_a_censored_volume_covers_nothing(dfnc, bold, out):
+    def empty_but_for_one_volume(values):
+        values[1:5, 1:7, :, np.arange(160) != 40] = 0
+
+    bold.set_motion(2, [40])
+    bold.edit(2, empty_but_for_one_volume)
+    for threshold, coverage in ((0.5, 0.3333), (0, 1), (0.5, 0.3333)):
+        dfnc(bold.root, out, "participant", *route(bold, "atlas"), "--fd-thresh", threshold, "--spike-thresh", 0)
+        assert json.loads(only(out, "sub-02/func/*_timeseries.json").read_text())["Coverage"]["label_10"] == coverage
+
+
+def test_regions_are_learnt_from_what_follows_a_blank_start_and_a_useless_run_is_named(
+    dfnc, tmp_path, out, monkeypatch
+):
+    monkeypatch.setattr("dfnc_nipype.regions.sketches.SKETCH_LENGTH", 120)
+    study = BoldStudy(tmp_path / "in", 3, 200, tr=4)
+    study.edit(1, lambda values: values.__setitem__((..., slice(0, 150)), 0))
+    study.edit(2, lambda values: values.__setitem__(..., 0))
+    dfnc(study.root, out, "parcellation", *study.flags)
+    about = json.loads(only(out, "tpl-*/anat/*_dseg.json").read_text())
+    assert about["LearntFrom"] == ["sub-01_task-rest", "sub-03_task-rest"]
+    assert "without sub-02_task-rest" in about["Warnings"][0]
+    # At this TR nothing lies above the low-pass.
+    assert [(one["denoise"], one["low_pass"]) for one in about["Cleaning"]] == [("6p+wmcsf", 0), ("24p+wmcsf", 0)]

@@ -292,7 +292,7 @@ def test_a_long_runs_sketch_keeps_the_correlations_of_its_cleaned_start(tmp_path
     settings = Settings(input_dir=study.root, output_dir=tmp_path / "out", atlas=study.atlas)
     options, (run,) = settings.options(RegionOptions), find_study(settings).runs
     scaffold = build_scaffold([run], load_atlas(options.atlas, SPACE), options)
-    sketch = sketch_run(run, scaffold, 20, options)[::9].astype(float)
+    sketch = sketch_run(run, scaffold, 20, options)[0][::9].astype(float)
     values = nib.load(study.path(1)).get_fdata().reshape(-1, 400, order="F")[scaffold.voxels[::9]]
     start = replace(image_run(study, 1), kept=np.arange(400) < 209)  # 80 values and 26 regressors, in 51% of the band
     expected = np.corrcoef(start.clean(values.T)[:209].T)

@@ -95,7 +95,8 @@ def test_the_report_is_made_again_from_output_alone(dfnc, bold, tmp_path, out):
     bold.atlas.unlink()
     gone = shutil.ignore_patterns(".receipts", ".work", "figures", "report.html", "summary.json", "CITATION.md")
     shutil.copytree(out, again := tmp_path / "again", ignore=gone)
-    assert "Report:" in dfnc(bold.root, again, "group", "--reports-only")
+    assert "has --window 44.0" in dfnc(bold.root, again, "group", "--reports-only", "--window", 60, status=2)
+    assert "Report:" in dfnc(bold.root, again, "group", "--reports-only", "--contrast", "dx", *bold.flags)
     assert_same_results(out, again)
 
 
@@ -124,3 +125,14 @@ def test_saved_windows_never_outlast_their_analysis(dfnc, signals, tmp_path, out
         found, expected = ({n: one for n, one in contents(root).items() if "_windows" in n} for root in (out, fresh))
         assert found == expected
         assert len(found) == (12, 4, 12, 0)[number]
+
+
+def test_results_that_are_open_do_not_mix_in_a_later_analysis(dfnc, signals, out):
+    flags = [*signals.flags, "--high-pass", 0, "--low-pass", 0]
+    dfnc(signals.root, out, "group", *flags)
+    run = load_results(out).runs["sub-01"]
+    dfnc(signals.root, out, "participant", *flags, "--tr", 1)
+    assert (run.tr, len(run.windows())) == (2, 179)
+    dfnc(signals.root, out, "group", *flags, "--window", 60)
+    with pytest.raises(InputError, match="another analysis"):
+        run.windows()

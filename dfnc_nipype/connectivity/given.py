@@ -14,13 +14,13 @@ from dfnc_nipype.signals.ready import read_ready
 from dfnc_nipype.signals.records import StoredMatrix
 
 
-def given_members(study: Study, connectivity: Connectivity, folder: str) -> list[Member]:
-    """Each file is checked, and copied to ``folder`` in one format and one order of regions. None is left out."""
+def given_members(study: Study, connectivity: Connectivity, columns: list[int], folder: str) -> list[Member]:
+    """Each file is checked, and copied to ``folder`` with these of its regions. None is left out."""
     if study.layout is None:
         raise InputError("Give the runs as timeseries_files.")
     members, people = [], number_people([run.identifiers for run in study.runs])
     for number, run in enumerate(study.runs):
-        signals, tr = read_ready(run, study.layout), float(run.tr or 0)
+        signals, tr = read_ready(run, study.layout)[:, columns], float(run.tr or 0)
         observed = ~np.isnan(signals).all(axis=1)
         with blame(run.source), reworded({" Raise --fd-thresh.": ""}):
             connectivity.count(observed, tr)

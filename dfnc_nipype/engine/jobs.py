@@ -19,6 +19,7 @@ from dfnc_nipype.ingestion.runs import Layout, Run, Study
 from dfnc_nipype.io.files import read_typed
 from dfnc_nipype.io.identity import fingerprint
 from dfnc_nipype.io.model import Model
+from dfnc_nipype.regions.parcellation import LearningCleaning
 from dfnc_nipype.regions.scaffold import AtlasNote
 from dfnc_nipype.results import Results
 from dfnc_nipype.states.base import CohortFrames
@@ -57,6 +58,7 @@ class RegionsJob(Job):
 @dataclass(frozen=True)
 class Sketches:
     files: dict[str, str]  # by run
+    cleanings: dict[str, LearningCleaning]
     problems: list[str]
 
 
@@ -138,6 +140,8 @@ class StoredSummary:
     name: str  # of their receipt, and of their folder under ``work``
     job_file: str
     options: dict[str, Any]  # the settings that they were made with
+    regions: list[str]  # with the next, of a user's files
+    named: bool
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,6 +42,27 @@ def describe_model(settings: Settings, study: Study, nodes: Nodes, cohort: Cohor
     )
 
 
+def bare_model(connectivity: dict[str, Any], clustering: str, regions: list[str], named: bool, n_states: int) -> Model:
+    """For states that were fitted to a user's time series as they were."""
+    return Model(
+        format=FORMAT_VERSION,
+        settings=connectivity,
+        clustering=clustering,
+        from_images=False,
+        regions_file=None,
+        regions_digest=None,
+        template_digest=None,
+        regions=regions,
+        regions_are_named=named,
+        filters=[],
+        n_input_regions=len(regions),
+        input_columns=list(range(len(regions))),
+        space="",
+        time_axis=None,
+        n_states=n_states,
+    )
+
+
 def inherited_settings(root: str, from_images: bool) -> dict[str, Any]:
     """The model's settings, as the command's defaults for the new analysis."""
     theirs = load_results(root).model_settings
@@ -82,10 +103,13 @@ def check_model(settings: Settings) -> None:
                 )
 
 
-def model_columns(root: str, nodes: Nodes) -> list[int]:
-    """Where the model's regions are among those of the new runs."""
-    model, names = load_results(root).model, nodes.names
-    by_name = nodes.named and model.regions_are_named
+def model_columns(root: str, model: Model, nodes: Nodes, own_regions: bool = False) -> list[int]:
+    """Where the model's regions are among those of the new runs.
+
+    Its ``own_regions``, in an image or a template, are known by their place, as they may have been renamed since.
+    """
+    names = nodes.names
+    by_name = nodes.named and model.regions_are_named and not own_regions
     absent = [name for name in model.regions if name not in names]
     if by_name and not absent:
         return [names.index(name) for name in model.regions]

@@ -35,8 +35,8 @@ class ImageSource:
     regions: list[str] | None = None  # the label image and its digest
 
     @classmethod
-    def of_regions(cls, image: str) -> "ImageSource":
-        identity, means = regions_identity(image), region_means(image)
+    def of_regions(cls, image: str, labels_file: str | None) -> "ImageSource":
+        identity, means = regions_identity(image), region_means(image, labels_file)
         if regions_identity(image) != identity:
             raise changed_meanwhile(image)
         return cls(fingerprint(identity, means.names), lambda: means, identity)
@@ -87,7 +87,7 @@ class SignalStore:
         raise error
 
     def _obtain_raw(self, run: Run, source: ImageSource) -> Piece:
-        """They serve for any cleaning. Those of ICA, and of images with NaN, serve for the same censored volumes."""
+        """They serve for any cleaning. Those of ICA, and of images with odd voxels, need the same censoring."""
         name, files, facts = f"raw/{run.name}", image_files(run), {"prefix": run.prefix, "tr": run.tr}
         found = self._output.find(name, source.key, Inputs(files, facts))
         if found and not found.result["depend_on_censoring"]:
@@ -149,6 +149,5 @@ def _require_content(run: Run) -> None:
 
 
 def _require_tr(run: Run) -> None:
-    """Its sidecar may not be fetched."""
     if run.tr is None:
-        _require_content(run)
+        raise NotFetchedError(f"{run.source}: the JSON sidecar with its TR is not fetched. Run `datalad get` on that.")

@@ -22,6 +22,8 @@ from dfnc_nipype.io.names import RUN_ENTITIES, split_name, stem
 
 N_CANDIDATE_PEOPLE = 60
 _PREPROCESSED = re.compile(r"sub-.*_(desc-preproc_bold\.nii(\.gz)?|bold\.dtseries\.nii)")
+# pybids does not know cohort-, and cuts short labels such as task-rest-open, res-1.5 and run-1a, merging runs.
+_BEYOND_PYBIDS = re.compile(r"cohort-|-[A-Za-z0-9+]*[^A-Za-z0-9+_]|(run|echo)-\d*[A-Za-z+]")
 _CONFOUNDS = ("desc-confounds_timeseries.tsv", "desc-confounds_regressors.tsv")
 _PREFERRED = ("MNI152NLin2009cAsym", "MNI152NLin6Asym")
 _NATIVE = ("T1w", "T2w", "anat")
@@ -45,7 +47,7 @@ def find_bold_runs(options: FindOptions) -> Study:
     root = str(options.input_dir)
     dataset = Dataset(root)
     people = [name[4:] for name in dataset.folder().names if re.fullmatch(r"sub-[A-Za-z0-9+]+", name)]
-    selection = Selection(options, set(people))
+    selection = Selection(options, set(people), root)
 
     # The space and the sample come from the same people in every job, whomever it was asked for.
     found: dict[str, list[list[_Bold]]] = {}
@@ -93,10 +95,11 @@ def _entities(name: str) -> dict[str, str]:
 def _entities_after_person(rest: str) -> dict[str, str]:
     from bids.layout import parse_file_entities  # slow to import
 
+    if _BEYOND_PYBIDS.search(stem(rest)):
+        return split_name(rest)[0]
     keys = {long: key for key, long in RUN_ENTITIES.items()}
     parsed = parse_file_entities(f"/_{rest}", entities=_entity_patterns())
-    cohort = {key: value for key, value in split_name(rest)[0].items() if key == "cohort"}  # which pybids lacks
-    return {keys.get(name, name): str(value) for name, value in parsed.items()} | cohort
+    return {keys.get(name, name): str(value) for name, value in parsed.items()}
 
 
 @cache
@@ -119,21 +122,10 @@ def _person_runs(dataset: Dataset, person: str, selection: Selection | None) -> 
             entities = _entities(name)
             if any(entities.get(key, value) != value for key, value in expected.items()):
                 continue
-            if not selection or selection.wants({RUN_ENTITIES.get(key, key): one for key, one in entities.items()}):
-                _require_bids_labels(folder, name, entities)
+            if not selection or selection.wants(entities):
                 run = tuple(entities.get(key, "") for key in RUN_ENTITIES)
                 runs.setdefault(run, []).append(_Bold(folder, name, entities))
     return list(runs.values())
-
-
-def _require_bids_labels(folder: Folder, name: str, entities: dict[str, str]) -> None:
-    """pybids cuts other labels short, so that two runs could be taken for one."""
-    for key, label in split_name(name)[0].items():
-        if key in RUN_ENTITIES and entities.get(key) != label:
-            raise InputError(
-                f"{os.path.join(folder.path, name)}: {key}-{label} is no BIDS entity. Rename the run's files: labels"
-                " hold letters and digits, and run- a number."
-            )
 
 
 def _folders(dataset: Dataset, person: str, datatype: str) -> Iterator[Folder]:

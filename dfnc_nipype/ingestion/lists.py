@@ -8,19 +8,14 @@ from typing import Any
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.layout import settle_layout
-from dfnc_nipype.ingestion.ready import signal_metadata
+from dfnc_nipype.ingestion.options import MAX_TR, ListOptions
+from dfnc_nipype.ingestion.ready import signal_metadata, with_xcpd_companions
 from dfnc_nipype.ingestion.runs import Run, Study, sample_order, study_order
+from dfnc_nipype.ingestion.selection import EXCLUDED, Selection
 from dfnc_nipype.ingestion.sidecars import Dataset, with_sidecars
-from dfnc_nipype.io.names import RUN_ENTITIES, split_name
+from dfnc_nipype.io.names import RUN_ENTITIES, named_entities, split_name
 
-
-@dataclass(frozen=True, kw_only=True)
-class ListOptions:
-    space: str | None
-    tr: float | None
-    time_axis: str
-    mat_variable: str | None
-    random_seed: int
+_USUAL_SPACE = "MNI152NLin2009cAsym"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,35 +26,43 @@ class RunLists:
     timeseries_files: Sequence[str] = ()
     mask_files: Sequence[str] = ()
     confounds_files: Sequence[str] = ()
+    motion_files: Sequence[str] = ()
     source_files: Sequence[str] = ()
     repetition_times: Sequence[float] = ()
     skip_vols: Sequence[int | None] = ()
 
     def __post_init__(self) -> None:
-        if bool(self.bold_files) == bool(self.timeseries_files):
-            raise InputError("Give the runs as bold_files, or as timeseries_files.")
+        if not (files := self.bold_files or self.timeseries_files):
+            raise InputError("No run was given. Set the list of the runs' files.")
         for name in (field.name for field in fields(self)):
-            allowed = (0, len(self.files)) if name.endswith("_files") else (0, 1, len(self.files))
+            allowed = (0, len(files)) if name.endswith("_files") else (0, 1, len(files))
             if (count := len(getattr(self, name))) not in allowed:
-                raise InputError(f"{name} has {count} items for {len(self.files)} runs. Give one for each.")
-
-    @property
-    def files(self) -> list[str]:
-        return list(map(os.path.abspath, self.bold_files or self.timeseries_files))
+                raise InputError(f"{name} has {count} items for {len(files)} runs. Give one for each.")
+        for tr in self.repetition_times:
+            if not 0 < tr <= MAX_TR:
+                raise InputError(f"repetition_times: expected seconds, over 0 and up to {MAX_TR:g}, not {tr:g}.")
+        if any(count is not None and count < 0 for count in self.skip_vols):
+            raise InputError("skip_vols: expected numbers of 0 or more.")
 
 
 def listed_runs(lists: RunLists, options: ListOptions) -> list[Run]:
     """In the order of the lists."""
-    runs = []
-    for number, (path, entities) in enumerate(zip(lists.files, _identify(lists), strict=True)):
-        run = Run(path, entities, dummy_scans=_item(lists.skip_vols, number))
-        tr = _item(lists.repetition_times, number)
-        if lists.timeseries_files:
-            runs.append(_signal_run(run, tr, options))
-            continue
-        mask, confounds = (_item(paths, number) for paths in (lists.mask_files, lists.confounds_files))
-        run = replace(run, mask=mask and os.path.abspath(mask), confounds=confounds and os.path.abspath(confounds))
-        runs.append(_bold_run(run, tr, options))
+    runs, space = [], _space(lists.bold_files, options.space) if lists.bold_files else None
+    for number, entities in enumerate(_identify(lists)):
+        path, mask, confounds, motion = (
+            _file(paths, number)
+            for paths in (
+                lists.bold_files or lists.timeseries_files,
+                lists.mask_files,
+                lists.confounds_files,
+                lists.motion_files,
+            )
+        )
+        run = Run(
+            str(path), entities, space=space, mask=mask, confounds=confounds, dummy_scans=_item(lists.skip_vols, number)
+        )
+        run = _with_companions(run, _item(lists.repetition_times, number), options.tr)
+        runs.append(replace(run, motion=motion or run.motion))
     if twice := [name for name, count in Counter(run.name for run in runs).items() if count > 1]:
         raise InputError(
             f"Two runs are called {twice[0]}. Give each its own sub-, ses- or run- entity in source_files."
@@ -68,39 +71,70 @@ def listed_runs(lists: RunLists, options: ListOptions) -> list[Run]:
 
 
 def listed_study(runs: list[Run], options: ListOptions) -> Study:
-    """The study of some ``listed_runs``."""
+    """The study of those ``listed_runs`` that are selected."""
+    selection = Selection(options, {run.participant for run in runs}, "The list of runs")
+    runs = [
+        replace(run, problem=EXCLUDED) if selection.excludes(run.entities) else run
+        for run in runs
+        if selection.wants(split_name(run.source)[0] | run.entities)
+    ]
     sample = sample_order(runs, options.random_seed)
-    if runs[0].space:
-        return Study(study_order(runs), sample, runs[0].space)
-    layout = settle_layout(sample, options.time_axis, options.mat_variable, presume_rows=True)
-    return Study(study_order(runs), [], layout=layout)
+    if not (selected := study_order(run for run in runs if run.participant in selection.people)):
+        raise InputError(
+            f"None of the listed runs matches the selection {selection.query}. Check it, and source_files."
+        )
+    if space := selected[0].space:
+        return Study(selected, sample, space)
+    return Study(selected, [], layout=settle_layout(sample, options.time_axis, options.mat_variable, presume_rows=True))
 
 
 def _identify(lists: RunLists) -> list[dict[str, str]]:
-    """By ``source_files``, or by the names of time series that all have a sub-. Otherwise each run is a person."""
-    named = [split_name(name)[0] for name in lists.source_files or lists.timeseries_files]
-    if not lists.source_files and not (named and all("sub" in entities for entities in named)):
-        named = [{}] * len(lists.files)
+    """By ``source_files``, or by the paths of time series. If none has a sub-, each run is a person, in order."""
+    names = lists.source_files or lists.timeseries_files
+    if lists.source_files:
+        named = [{key: one for key, one in split_name(name)[0].items() if key in RUN_ENTITIES} for name in names]
+    else:
+        named = [named_entities(os.path.abspath(name)) for name in names] or [{}] * len(lists.bold_files)
+    if all("sub" in entities for entities in named):
+        return named
+    if any("sub" in entities for entities in named) or len(set(names)) < len(names):
+        unnamed = next(name for name, entities in zip(names, named, strict=True) if "sub" not in entities)
+        raise InputError(f"{unnamed}: does not say whose run it is. Give every run a sub-… in source_files.")
     digits = max(len(str(len(named))), 3)
-    return [
-        {"sub": f"{number:0{digits}d}"} | {key: value for key, value in entities.items() if key in RUN_ENTITIES}
-        for number, entities in enumerate(named, 1)
-    ]
+    return [{"sub": f"{number:0{digits}d}"} | entities for number, entities in enumerate(named, 1)]
 
 
-def _bold_run(run: Run, tr: float | None, options: ListOptions) -> Run:
-    if tr is None and options.tr is None:
-        raise InputError(f"{run.source}: no TR. Give repetition_times, or --tr.")
-    space = (options.space or "MNI152NLin2009cAsym").split(":")[0]
-    return with_sidecars(replace(run, space=space), lambda: {"RepetitionTime": tr}, options.tr)
+def _space(bold_files: Sequence[str], given: str | None) -> str:
+    """The one that is given, or that the files' names state. The MNI152 templates count as one."""
+    stated = [space for path in bold_files if (space := split_name(path)[0].get("space"))]
+    spaces = [given.split(":")[0], *stated] if given else stated
+    if len({"MNI152" if space.startswith("MNI152") else space for space in spaces}) > 1:
+        raise InputError(f"The runs' names and --space give several spaces: {', '.join(sorted(set(spaces)))}. Use one.")
+    return next(iter(spaces), "fsLR" if bold_files[0].endswith(".dtseries.nii") else _USUAL_SPACE)
 
 
-def _signal_run(run: Run, tr: float | None, options: ListOptions) -> Run:
-    metadata = signal_metadata(run, Dataset(os.path.dirname(run.source)), tr or options.tr)
-    run = with_sidecars(run, lambda: {"RepetitionTime": tr} | metadata, options.tr)
+def _with_companions(run: Run, tr: float | None, fallback_tr: float | None) -> Run:
+    """With what the files beside it say."""
+    folder = Dataset(os.path.dirname(run.source))
+    if run.space:
+        metadata = {"RepetitionTime": folder.metadata(run.source).get("RepetitionTime")}
+    else:
+        run, metadata = with_xcpd_companions(run, folder), signal_metadata(run, folder, tr or fallback_tr)
+    stated = metadata.get("RepetitionTime")
+    if not (stated or tr or fallback_tr):
+        raise InputError(f"{run.source}: no TR. Give repetition_times, or RepetitionTime in its JSON sidecar.")
+    run = with_sidecars(run, lambda: metadata | {"RepetitionTime": stated or tr}, fallback_tr)
     if tr and abs(tr - float(run.tr or 0)) > 1e-3:
         raise InputError(f"{run.source}: its sidecar gives a TR of {run.tr:g} s, not {tr:g}. Correct one of the two.")
     return run
+
+
+def _file(paths: Sequence[str], number: int) -> str | None:
+    if not paths:
+        return None
+    if not (os.path.isabs(paths[number]) or os.path.lexists(paths[number])):
+        raise InputError(f"{paths[number]}: file not found. A node works in a folder of its own, so give whole paths.")
+    return os.path.abspath(paths[number])
 
 
 def _item(values: Sequence[Any], number: int) -> Any:

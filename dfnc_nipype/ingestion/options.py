@@ -6,19 +6,30 @@ MAX_TR = 30.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class FindOptions:
-    input_dir: str
+class SelectionOptions:
     participant_label: tuple[str, ...]
     session_label: tuple[str, ...]
     task_id: tuple[str, ...]
     run_id: tuple[str, ...]
-    space: str | None
     bids_filter_file: str | None
     exclude: str | None
-    timeseries: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListOptions(SelectionOptions):
+    """For files that are handed over."""
+
+    space: str | None
     tr: float | None
     time_axis: str
     mat_variable: str | None
+    random_seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindOptions(ListOptions):
+    input_dir: str
+    timeseries: str | None
     motion: str | None
     nodes: str | None
     participants: str | None  # which the pattern may match, and is no run
@@ -26,4 +37,3 @@ class FindOptions:
     denoise: str  # unless it is none, a run needs its confounds
     min_time: float  # with the window, how long the axis of time must be
     window: float
-    random_seed: int

@@ -17,7 +17,7 @@ from dfnc_nipype.ingestion.runs import Layout, Run, Study, sample_order, study_o
 from dfnc_nipype.ingestion.selection import EXCLUDED, Selection
 from dfnc_nipype.ingestion.sidecars import Dataset, with_sidecars
 from dfnc_nipype.io.matrices import read_matrix
-from dfnc_nipype.io.names import RUN_ENTITIES, named_entities, run_name, split_name, stem, within
+from dfnc_nipype.io.names import named_entities, run_name, split_name, stem, within
 
 _GIFT = re.compile(r"_sub(\d+)_timecourses_ica_s(\d+)_")
 _UNKNOWN_GAPS = "No _outliers.tsv lies beside the signals. If XCP-D deleted volumes, the gaps are unknown."
@@ -34,13 +34,9 @@ def find_ready_runs(options: FindOptions, recall: Recall) -> Study:
     runs = _identify(
         [path for path in _matching(root, str(options.timeseries), "--timeseries") if path not in others], root
     )
-    selection = Selection(options, {run.participant for run in runs})
+    selection = Selection(options, {run.participant for run in runs}, root)
     if selection.query:
-        runs = [
-            run
-            for run in runs
-            if selection.wants(split_name(run.source)[0] | {RUN_ENTITIES[k]: v for k, v in run.entities.items()})
-        ]
+        runs = [run for run in runs if selection.wants(split_name(run.source)[0] | run.entities)]
     selected = [run for run in runs if run.participant in selection.people]
     if not selected:
         raise InputError(f"{root}: no runs found among {options.timeseries} that match the selection. Check the flags.")
@@ -169,13 +165,19 @@ def _names_another_run(path: str, run: Run, root: str) -> bool:
     return any(own.get(key, value) != value for key, value in _entities(path, root).items())
 
 
-def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], options: FindOptions) -> Run:
+def with_xcpd_companions(run: Run, dataset: Dataset) -> Run:
+    """XCP-D's tables of motion and of the volumes that it deleted."""
     if _from_xcpd(run):
         outliers, motion = (_xcpd_companion(run, dataset, ending) for ending in ("outliers.tsv", "motion.tsv"))
         run = replace(run, outliers=outliers, motion=motion)
         with suppress(NotFetchedError):
             if not (outliers or motion or "Cleaning" in dataset.metadata(run.source)):
                 run = replace(run, warnings=(_UNKNOWN_GAPS,))
+    return run
+
+
+def _complete(run: Run, dataset: Dataset, motion_files: dict[str, list[str]], options: FindOptions) -> Run:
+    run = with_xcpd_companions(run, dataset)
     run = with_sidecars(run, partial(signal_metadata, run, dataset, options.tr), options.tr)
     if options.motion:
         found = [path for path in motion_files[run.name] if not _names_another_run(path, run, dataset.root)]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from dfnc_nipype.errors import InputError, suggest
-from dfnc_nipype.ingestion.options import FindOptions
+from dfnc_nipype.ingestion.options import SelectionOptions
 from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.files import read_json, read_text
 from dfnc_nipype.io.names import RUN_ENTITIES, named_entities
@@ -31,25 +31,25 @@ _FILTER_ENTITIES = {
 class Selection:
     """The selection flags, the filter file and the --exclude file, for a study of ``people``."""
 
-    def __init__(self, options: FindOptions, people: Collection[str]) -> None:
+    def __init__(self, options: SelectionOptions, people: Collection[str], root: str) -> None:
         for label in options.participant_label:
             if label not in people:
                 raise InputError(
-                    f"{options.input_dir}: has no participant sub-{label}.{suggest(label, people)} Check"
-                    " --participant-label."
+                    f"{root}: has no participant sub-{label}.{suggest(label, people)} Check --participant-label."
                 )
         flags = {"session": options.session_label, "task": options.task_id, "run": options.run_id}
         self.query = _read_filter(options.bids_filter_file) | {
             name: list(values) for name, values in flags.items() if values
         }
         self.people = set(options.participant_label or people)
-        self._root = options.input_dir
+        self._root = root
         self._excluded: dict[str, list[dict[str, str]]] = {}
         for entry in _read_exclusions(options.exclude, people) if options.exclude else []:
             self._excluded.setdefault(entry["sub"], []).append(entry)
 
     def wants(self, entities: Mapping[str, Any]) -> bool:
-        """Whether a file is selected, given its entities under their long names."""
+        """Whether the flags and the filter select a file, given its entities under the keys that names have."""
+        entities = {RUN_ENTITIES.get(key, key): value for key, value in entities.items()}
         return all(
             any(_same(name, entities.get(name), value) for value in values) for name, values in self.query.items()
         )

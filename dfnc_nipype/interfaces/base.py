@@ -1,21 +1,24 @@
 """What all interfaces share: one thread for BLAS, jobs, and settings as traits."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from nipype import logging
 from nipype.interfaces.base import BaseInterfaceInputSpec, File, SimpleInterface, isdefined, traits
 from nipype.utils.ram_estimator import RamEstimator
 from threadpoolctl import threadpool_limits
 
 from dfnc_nipype.engine.jobs import Job
 from dfnc_nipype.engine.workspace import Workspace
-from dfnc_nipype.errors import CommandInputError, InputError
-from dfnc_nipype.ingestion.lists import ListOptions, RunLists, listed_runs, listed_study
+from dfnc_nipype.errors import CommandInputError, InputError, as_parameters
+from dfnc_nipype.ingestion.lists import RunLists, listed_runs, listed_study
+from dfnc_nipype.ingestion.options import ListOptions
 from dfnc_nipype.ingestion.runs import Run, Study
 from dfnc_nipype.io.files import read_json, read_typed, to_plain, write_json
+from dfnc_nipype.io.identity import fingerprint
 from dfnc_nipype.io.names import run_name, split_name
 from dfnc_nipype.settings import DEFAULTS, OPTIONS, Options, Settings, checked, pick, resolve
 
@@ -95,9 +98,15 @@ class Step(Stage):
 class Reusable(Stage):
     """An interface with a trait for each setting that it uses. It takes a user's files, or a job of the graph."""
 
-    def _values(self) -> dict[str, Any]:
+    def _values(self, earlier: Mapping[str, Any] | None = None, where: str = "") -> dict[str, Any]:
+        """The settings. Those of an ``earlier`` step take the place of undefined traits, and must equal the others."""
         given = {name: value for name, value in self.inputs.get().items() if name in OPTIONS}
-        return resolve({name: checked(name, value if isdefined(value) else None) for name, value in given.items()})
+        values = {name: checked(name, value if isdefined(value) else None) for name, value in given.items()}
+        inherited = {name: value for name, value in (earlier or {}).items() if name in given}
+        for name, value in inherited.items():
+            if isdefined(given[name]) and values[name] != value:
+                raise InputError(f"{where} with {name}={value!r}, not {values[name]!r}. Leave it undefined here.")
+        return resolve(values | inherited)
 
     def _options(self, kind: type[Options]) -> Options:
         return pick(kind, self._values())
@@ -118,6 +127,7 @@ class Reusable(Stage):
         if is_bids and not lists.source_files:
             lists = replace(lists, source_files=lists.bold_files)
         runs = listed_runs(lists, options)
+        warn(f"{run.source}: {warning}" for run in runs for warning in run.warnings)
         return runs, listed_study(runs, options)
 
     def _own_workspace(self, stage: str) -> Workspace:
@@ -125,9 +135,15 @@ class Reusable(Stage):
 
         Outside ``_nipype``, a Node deletes the files that no connected output names, such as sidecars.
         """
-        digest = self.inputs.get_hashval(hash_method="timestamp")[1]
+        digest = fingerprint(self.inputs.get(), self.inputs.get_hashval("timestamp")[1])  # which leaves out the paths
         self._folder = os.path.join(self._folder, "_nipype", f"{stage}_{digest[:10]}")
         return Workspace(self._folder, os.path.join(self._folder, "work"))
+
+
+def warn(messages: Iterable[str]) -> None:
+    """For an interface that runs alone, and has no report."""
+    for message in messages:
+        logging.getLogger("nipype.interface").warning(as_parameters(message))
 
 
 class JobMemory(RamEstimator):

@@ -2,7 +2,7 @@
 
 import os
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from dfnc_nipype.engine.model import describe_model, model_columns
 from dfnc_nipype.engine.plans import describe_sampling, plan_group
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.stamps import Inputs
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.errors import InputError, reworded
 from dfnc_nipype.ingestion.lists import RunLists
 from dfnc_nipype.ingestion.runs import Study
 from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
@@ -26,39 +26,47 @@ from dfnc_nipype.interfaces.specs import CONNECTIVITY, JobSpec, settings_spec
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import array_writer, read_typed, write_json
 from dfnc_nipype.io.identity import fingerprint
+from dfnc_nipype.io.model import Model
 from dfnc_nipype.regions.nodes import Nodes, component_nodes, ready_nodes, region_nodes
 from dfnc_nipype.regions.options import ComponentOptions
+from dfnc_nipype.results import load_results
 from dfnc_nipype.settings import DEFAULTS, chosen_connectivity, chosen_state_model, pick
 from dfnc_nipype.signals.records import Outcome
 from dfnc_nipype.states.step_one import StepOne
 from dfnc_nipype.statistics.design import plan_test
 from dfnc_nipype.statistics.options import ContrastOptions
 
-FrameSettings: Any = settings_spec(*CONNECTIVITY, "time_axis", "mat_variable")
+ReadingSettings: Any = settings_spec("time_axis", "mat_variable")
+FrameSettings: Any = settings_spec(*CONNECTIVITY)
+
+
+class GivenFrames(NamedTuple):
+    job: FramesJob
+    runs: list[Member]  # in the order in which they were given
+    nodes: Nodes
 
 
 class OnFrames(Reusable):
     """An interface that computes the frames of a job's runs, or of a user's time series as they are."""
 
-    def _connectivity(self) -> Connectivity:
-        return chosen_connectivity(self._values())
-
-    def _frames_job(self, stage: str) -> tuple[FramesJob, list[Member]]:
-        """The job, and its runs in the order in which they were given."""
+    def _frames(self, stage: str, values: dict[str, Any], model: Model | None = None) -> GivenFrames:
+        """With a ``model``, only its regions are taken, in its order."""
         if self.inputs.job_file:
             job = self._job(FramesJob)
-            return job, job.runs
-        (given, study), connectivity = self._given_runs(), self._connectivity()
-        workspace = self._own_workspace(stage)
-        runs = given_members(study, connectivity, workspace.work)
-        step_one = pick(StepOne, DEFAULTS | self._values())
-        columns = list(range(len(study.layout.names if study.layout else ())))
+            return GivenFrames(job, job.runs, Nodes([]))
+        (given, study), connectivity = self._given_runs(), chosen_connectivity(values)
+        nodes, workspace = ready_nodes(study.layout) if study.layout else Nodes([]), self._own_workspace(stage)
+        columns = list(range(len(nodes.rows)))
+        if model and (len(columns) != len(model.regions) or (nodes.named and model.regions_are_named)):
+            columns = model_columns(self.inputs.centroids_file, model, nodes)
+        runs = given_members(study, connectivity, columns, workspace.work)
+        outline = Outline.of(runs, list(range(len(columns))), connectivity, pick(StepOne, DEFAULTS | values))
         by_name = {run.name: run for run in runs}
-        job = FramesJob(workspace=workspace, outline=Outline.of(runs, columns, connectivity, step_one), runs=runs)
-        return job, [by_name[run.name] for run in given]
+        job = FramesJob(workspace=workspace, outline=outline, runs=runs)
+        return GivenFrames(job, [by_name[run.name] for run in given], nodes)
 
 
-class _WindowedConnectivityInputSpec(FrameSettings, JobSpec):
+class _WindowedConnectivityInputSpec(FrameSettings, ReadingSettings, JobSpec):
     timeseries_file = File(exists=True, desc="volumes × regions: TSV, CSV, .npy or .mat. A row of NaN is censored")
     tr = traits.Float(desc="seconds between volumes; needed unless a JSON sidecar gives RepetitionTime")
 
@@ -88,9 +96,11 @@ class WindowedConnectivity(OnFrames):
     activity = "Writing windows"
 
     def _work(self) -> dict[str, Any]:
-        (job, runs), connectivity, pieces = self._frames_job("connectivity"), self._connectivity(), []
-        for run in runs:
-            key = fingerprint(job.outline.columns, connectivity)  # shared by the runs, and so is their staging
+        with reworded({"repetition_times": "tr"}):
+            job = self._frames("connectivity", self._values()).job
+        connectivity, pieces = chosen_connectivity(self._values()), []
+        key = fingerprint(job.outline.columns, connectivity)  # shared by the runs, and so is their staging
+        for run in job.runs:
             inputs = Inputs(facts={"prefix": run.prefix, "tr": run.tr, "signals": run.signals.digest})
             write = partial(_write_frames, run, job.outline.columns, connectivity)
             pieces.append(job.workspace.output.obtain(f"windows/{run.name}", key, write, inputs))
@@ -147,7 +157,10 @@ class AssembleCohort(Step):
         opened, settings, values = self._job(StudyJob), self.settings, self.settings.resolved()
         outcomes = [one for path in self.inputs.outcome_files for one in read_typed(path, list[Outcome])]
         nodes, connectivity = self._nodes(opened.study).completed(settings.nodes), chosen_connectivity(values)
-        wanted = partial(model_columns, settings.model) if settings.model else None
+        wanted = None
+        if settings.model:
+            model = load_results(settings.model).model
+            wanted = partial(model_columns, settings.model, model, own_regions=not settings.timeseries)
         cohort = assemble_cohort(outcomes, nodes, connectivity, settings.input_dir, wanted)
         runs = cohort.runs
         if settings.contrast and len(runs) < sum(run.problem is None for run in opened.study.runs):

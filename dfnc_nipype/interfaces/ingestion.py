@@ -9,7 +9,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from nipype.interfaces.base import Directory, File, TraitedSpec, traits
+from nipype.interfaces.base import Directory, File, InputMultiObject, TraitedSpec, traits
 from nipype.pipeline.engine import Workflow
 
 from dfnc_nipype.engine.jobs import StudyJob
@@ -17,8 +17,8 @@ from dfnc_nipype.engine.preflight import check_settings, check_study
 from dfnc_nipype.engine.run_inputs import recall_layout
 from dfnc_nipype.engine.workspace import Workspace, take_turn
 from dfnc_nipype.errors import InputError, as_parameters
-from dfnc_nipype.ingestion.lists import ListOptions, listed_runs, listed_study
-from dfnc_nipype.ingestion.options import FindOptions
+from dfnc_nipype.ingestion.lists import listed_runs, listed_study
+from dfnc_nipype.ingestion.options import FindOptions, ListOptions
 from dfnc_nipype.ingestion.runs import Study
 from dfnc_nipype.ingestion.study import find_runs
 from dfnc_nipype.interfaces.base import Reusable, Step, StepInputSpec
@@ -98,11 +98,11 @@ class FindRuns(Reusable):
 
 
 class _CollectRunsInputSpec(_ListSettings, BoldSpec, TimeseriesSpec):
-    pass
+    motion_files = InputMultiObject(File(exists=True), desc="framewise displacement for each time series")
 
 
 class CollectRuns(Reusable):
-    """Make a study of files that arrive at run time, under any names. Without ``source_files``, each is a person."""
+    """Make a study of files that arrive at run time, under any names."""
 
     input_spec = _CollectRunsInputSpec
     output_spec = _StudyOutputSpec

@@ -21,14 +21,14 @@ from dfnc_nipype.errors import InputError, changed_meanwhile
 from dfnc_nipype.ingestion.runs import Run, Study, nothing_usable, sample_order
 from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
 from dfnc_nipype.interfaces.specs import BoldSpec, JobSpec, ThreadsSpec, settings_spec
-from dfnc_nipype.io.files import read_typed, under, write_array
+from dfnc_nipype.io.files import from_plain, read_typed, under, write_array
 from dfnc_nipype.io.identity import file_size, fingerprint, signature
 from dfnc_nipype.io.images import label_image, read_maps, write_image
 from dfnc_nipype.regions.atlases import Atlas, load_atlas
 from dfnc_nipype.regions.labels import load_splits, save_splits, split_labels
 from dfnc_nipype.regions.learning import assemble_regions, learn_regions
 from dfnc_nipype.regions.options import RegionOptions
-from dfnc_nipype.regions.parcellation import Regions, beside, write_regions
+from dfnc_nipype.regions.parcellation import LearningCleaning, Regions, beside, write_regions
 from dfnc_nipype.regions.scaffold import Scaffold, build_scaffold, require_sample
 from dfnc_nipype.regions.sketches import sketch_run
 from dfnc_nipype.results import load_results
@@ -80,7 +80,9 @@ class SplitAtlas(Reusable):
         if self.inputs.job_file:
             job, splits = self._job(RegionsJob), {}
             if job.scaffold:
-                sketches = {name: np.load(path, mmap_mode="r") for name, path in _sketched(self.inputs).items()}
+                sketches = {
+                    name: np.load(path, mmap_mode="r") for name, path in _gather(self.inputs.sketch_files).files.items()
+                }
                 splits = split_labels(
                     _load_scaffold(job.scaffold), job.labels, job.sample, sketches, options, n_threads
                 )
@@ -117,11 +119,11 @@ class WriteRegions(Step):
             if not job.scaffold or _state(key, inputs) != job.state:
                 raise changed_meanwhile(job.sample[0].source)
             splits = {label: one for path in self.inputs.splits_files or [] for label, one in load_splits(path).items()}
-            scaffold, used = _load_scaffold(job.scaffold), job.sample
-            if options.splits:
-                sketched = _sketched(self.inputs)
-                used = [run for run in job.sample if run.name in sketched]
-            regions = assemble_regions(scaffold, splits, used, options)
+            scaffold, cleanings = (
+                _load_scaffold(job.scaffold),
+                _gather(self.inputs.sketch_files).cleanings if splits else {},
+            )
+            regions = assemble_regions(scaffold, job.sample, options, splits, cleanings)
             record = _write(receipt, regions, scaffold, job.sample, job.space)
             for kind in ("sketches", "scaffold"):
                 job.workspace.keep_only(kind, [])
@@ -132,12 +134,12 @@ class WriteRegions(Step):
         return {"regions_file": os.path.join(piece.root, piece.result["image"])}
 
 
-def _sketched(inputs: Any) -> dict[str, str]:
-    """The file of each run that could be sketched."""
-    made = [read_typed(path, Sketches) for path in inputs.sketch_files]
-    if not any(one.files for one in made):
-        raise nothing_usable([problem for one in made for problem in one.problems])
-    return {name: path for one in made for name, path in one.files.items()}
+def _gather(sketch_files: list[str]) -> Sketches:
+    made = [read_typed(path, Sketches) for path in sketch_files]
+    problems = [problem for one in made for problem in one.problems]
+    if not (files := {name: path for one in made for name, path in one.files.items()}):
+        raise nothing_usable(problems)
+    return Sketches(files, {name: cleaning for one in made for name, cleaning in one.cleanings.items()}, problems)
 
 
 class _PlanOutputSpec(TraitedSpec):
@@ -192,24 +194,29 @@ class SketchVoxels(Step):
     activity = "Reading the sample"
 
     def _work(self) -> dict[str, Any]:
-        job, files, problems = self._job(RegionsJob), {}, []
+        job, files, cleanings, problems = self._job(RegionsJob), {}, {}, []
+        scaffold = job.scaffold and _load_scaffold(job.scaffold)
 
-        def write(run: Run, stored: StoredScaffold, receipt: Receipt) -> str:
-            sketch = sketch_run(run, _load_scaffold(stored), len(job.sample), self.settings.options(RegionOptions))
-            write_array(receipt.claim(name := f"sketches/{job.state}/{run.name}.npy"), sketch)
-            return name
+        def write(run: Run, scaffold: Scaffold, name: str, receipt: Receipt) -> LearningCleaning:
+            sketch, cleaning = sketch_run(run, scaffold, len(job.sample), self.settings.options(RegionOptions))
+            write_array(receipt.claim(name), sketch)
+            return cleaning
 
-        if not job.scaffold:  # the regions are there already
-            return {"sketch_file": self._save("sketches", Sketches({}, []))}
+        if not scaffold:  # the regions are there already
+            return {"sketch_file": self._save("sketches", Sketches({}, {}, []))}
         for run in job.runs:
-            receipt = job.workspace.cache(f"sketches/{job.state}-{run.name}")
+            name, receipt = (
+                f"sketches/{job.state}/{run.name}.npy",
+                job.workspace.cache(f"sketches/{job.state}-{run.name}"),
+            )
             try:
-                files[run.name] = os.path.join(
-                    receipt.root, receipt.obtain(job.state, partial(write, run, job.scaffold))
+                cleanings[run.name] = from_plain(
+                    receipt.obtain(job.state, partial(write, run, scaffold, name)), LearningCleaning
                 )
+                files[run.name] = os.path.join(receipt.root, name)
             except InputError as error:
                 problems.append(error.message)
-        return {"sketch_file": self._save("sketches", Sketches(files, problems))}
+        return {"sketch_file": self._save("sketches", Sketches(files, cleanings, problems))}
 
 
 class AdoptRegions(Step):

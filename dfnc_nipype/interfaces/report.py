@@ -8,11 +8,12 @@ from nipype.interfaces.base import File, InputMultiObject, TraitedSpec
 
 from dfnc_nipype.engine.jobs import GroupJob
 from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.engine.region_store import regions_piece
 from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.interfaces.base import Step, StepJobInputSpec
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import read_typed
-from dfnc_nipype.io.identity import fingerprint
+from dfnc_nipype.io.identity import content_digest, fingerprint
 
 
 class _ReportInputSpec(StepJobInputSpec):
@@ -40,7 +41,10 @@ class WriteReport(Step):
             render_report(job.results(tests), receipt.claim)
             return True
 
-        key = fingerprint(job.key, self.settings.analysis(), [piece.result for piece in tests])
+        # The same image can come of another sample, of which the report tells.
+        regions = regions_piece(job.regions_file).receipt if job.regions_file else None
+        told = [content_digest(os.path.join(regions.root, name)) for name in regions.files()] if regions else []
+        key = fingerprint(job.key, self.settings.analysis(), [piece.result for piece in tests], told)
         report = job.workspace.output.obtain("report", key, write)
         return {
             "report_file": os.path.join(report.root, paths.REPORT),

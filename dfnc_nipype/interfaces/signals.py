@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from nipype.interfaces.base import File, TraitedSpec, traits
@@ -11,13 +12,14 @@ from dfnc_nipype.engine.batches import split_work
 from dfnc_nipype.engine.jobs import PersonRegions, SignalsJob, StudyJob
 from dfnc_nipype.engine.memory import extraction_memory
 from dfnc_nipype.engine.signal_store import ImageSource, SignalStore, left_out
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.errors import InputError, reworded
 from dfnc_nipype.ingestion.runs import Layout
-from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
+from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec, warn
 from dfnc_nipype.interfaces.specs import BoldSpec, JobSpec, settings_spec
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import read_typed
 from dfnc_nipype.io.identity import file_size
+from dfnc_nipype.regions.atlases import check_space
 from dfnc_nipype.regions.nodes import match_nodes
 from dfnc_nipype.regions.options import ComponentOptions
 from dfnc_nipype.settings import option_names
@@ -76,7 +78,11 @@ class ExtractSignals(Reusable):
             raise InputError("Give regions_file for region means, or template for ICA.")
         runs, study = self._given_runs()
         workspace = self._own_workspace("signals")
-        outcomes = self._extract(SignalsJob(workspace=workspace, space=study.space, layout=None, runs=runs))
+        if self.inputs.regions_file:
+            check_space(Path(self.inputs.regions_file), study.space)
+        with reworded({"use --regions ica --template": "give template", "--atlas or --space": "regions_file"}):
+            outcomes = self._extract(SignalsJob(workspace=workspace, space=study.space, layout=None, runs=runs))
+        warn(f"{outcome.source}: {warning}" for outcome in outcomes for warning in outcome.warnings)
         if problems := [outcome.problem for outcome in outcomes if outcome.problem]:
             raise InputError(problems[0])
         files = [os.path.join(outcome.root, outcome.signals.file.path) for outcome in outcomes if outcome.signals]
@@ -92,7 +98,8 @@ class ExtractSignals(Reusable):
             if job.layout:
                 source = job.layout
             elif regions_file:
-                source = ImageSource.of_regions(os.path.abspath(regions_file))
+                names = None if self.inputs.job_file else self._values()["atlas_labels"]  # the graph's are the atlas's
+                source = ImageSource.of_regions(os.path.abspath(regions_file), names)
             else:
                 source = ImageSource.of_template(self._options(ComponentOptions), job.space, options.spike_thresh)
             return SignalStore(job.workspace.output, source, options, min_coverage)

@@ -2,32 +2,57 @@
 
 import os
 from dataclasses import Field
+from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from nipype.interfaces.base import BaseInterfaceInputSpec, File, InputMultiObject, traits
 
 from dfnc_nipype.connectivity.kinds import CONNECTIVITIES
+from dfnc_nipype.io.identity import content_digest, fingerprint
+from dfnc_nipype.io.label_tables import table_beside
+from dfnc_nipype.io.names import stem
 from dfnc_nipype.settings import OPTIONS, choices, option_names, python_help
 
 CONNECTIVITY = ["connectivity", *(name for kind in CONNECTIVITIES.values() for name in option_names(kind))]
 _TRAITS: dict[Any, Any] = {bool: traits.Bool, int: traits.Int, float: traits.Float, str: traits.Str}
 _PATH_METAVARS = ("FILE", "TABLE", "PATH", "NAME_OR_PATH")
+_WITH_SIDECARS = ("bold_files", "timeseries_files", "timeseries_file")
+_WITH_TABLES = ("atlas", "template", "regions_file")
 
 
-def settings_spec(*names: str) -> Any:
-    """A base for an input spec, with a trait for each of these settings."""
-    return type("SettingsSpec", (BaseInterfaceInputSpec,), {name: _trait(OPTIONS[name]) for name in names})
+class _Spec(BaseInterfaceInputSpec):
+    def get_hashval(self, hash_method: str | None = None) -> tuple[Any, str]:
+        """Nipype's hash of the inputs, and of the sidecars and label tables beside them, which it knows nothing of."""
+        entries, own = super().get_hashval(hash_method)
+        companions: list[str | Path | None] = []
+        for name, value in self.get().items():
+            if name in _WITH_SIDECARS and value:
+                paths = value if isinstance(value, list) else [value]
+                companions += [os.path.join(os.path.dirname(path), f"{stem(path)}.json") for path in paths]
+            elif name in _WITH_TABLES and value and os.path.isfile(value):
+                companions.append(table_beside(value))
+        return entries, fingerprint(own, [content_digest(path) for path in companions if path and os.path.isfile(path)])
 
 
-def _trait(option: Field[Any]) -> Any:
+def settings_spec(*names: str, inherited: bool = False) -> Any:
+    """A base for an input spec, with a trait for each setting. ``inherited`` ones come from an earlier step."""
+    return type("SettingsSpec", (_Spec,), {name: _trait(OPTIONS[name], inherited) for name in names})
+
+
+def _trait(option: Field[Any], inherited: bool) -> Any:
     about = {"desc": python_help(option), "usedefault": option.default not in (None, ())}
+    if inherited:
+        about = {
+            "desc": f"{about['desc']} (default: as in the earlier step, else {option.default})",
+            "usedefault": False,
+        }
     if known := choices(option):
         return traits.Enum(option.default, *(choice for choice in known if choice != option.default), **about)
     if get_origin(option.type) is tuple:
         return InputMultiObject(traits.Str, **about)
     kind = _TRAITS[next(iter(get_args(option.type)), option.type)]
     if option.metadata["metavar"] in _PATH_METAVARS:
-        return traits.Union(kind, traits.Instance(os.PathLike), default_value=option.default, **about)
+        kind = traits.CStr  # Nipype notices a changed file only if its path is text
     if "auto" in option.metadata["help"] and option.default is None:
         return traits.Union(None, kind, traits.Enum("auto"), **about)
     return kind(option.default, **about) if about["usedefault"] else kind(**about)
@@ -44,7 +69,7 @@ class ThreadsSpec(BaseInterfaceInputSpec):
 class RunsSpec(BaseInterfaceInputSpec):
     repetition_times = InputMultiObject(traits.Float, desc="seconds: one for all runs, or one for each")
     source_files = InputMultiObject(
-        traits.Str,
+        traits.CStr,
         desc="a BIDS name for each run, such as sub-01_run-2, which says whose it is and names its outputs",
     )
 

@@ -4,25 +4,28 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
 
 from dfnc_nipype.engine.jobs import FramesJob, StoredSummary
+from dfnc_nipype.engine.model import bare_model
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.workspace import Workspace
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
-from dfnc_nipype.interfaces.connectivity import FrameSettings, OnFrames
+from dfnc_nipype.interfaces.connectivity import FrameSettings, OnFrames, ReadingSettings
 from dfnc_nipype.interfaces.specs import CONNECTIVITY, JobSpec, ThreadsSpec, TimeseriesSpec, settings_spec
 from dfnc_nipype.io import paths
-from dfnc_nipype.io.files import read_typed, under, write_array
+from dfnc_nipype.io.files import read_typed, to_plain, under, write_array, write_json
 from dfnc_nipype.io.identity import content_digest, fingerprint
+from dfnc_nipype.io.model import Model
 from dfnc_nipype.measures.runs import measure_run, pack
 from dfnc_nipype.measures.tables import write_measures
 from dfnc_nipype.results import load_results
-from dfnc_nipype.settings import DEFAULTS, chosen_connectivity, chosen_state_model, option_names
+from dfnc_nipype.settings import chosen_connectivity, chosen_state_model, option_names
 from dfnc_nipype.states.base import Diagnostics, Fit
 from dfnc_nipype.states.centroids import Centroids
 from dfnc_nipype.states.fitting import find_states, needs_last_pass, summarise_batches
@@ -30,13 +33,14 @@ from dfnc_nipype.states.kinds import STATE_MODELS
 from dfnc_nipype.states.step_one import StepOne, join_summaries
 
 _StepOneSettings: Any = settings_spec(*option_names(StepOne))
-_KindSettings: Any = settings_spec("clustering")
-_ModelSettings: Any = settings_spec(
-    *CONNECTIVITY, "clustering", *(name for kind in STATE_MODELS.values() for name in option_names(kind))
-)
+_FROM_STEP_ONE = [*CONNECTIVITY, *option_names(StepOne)]
+_OF_MODELS = [name for kind in STATE_MODELS.values() for name in option_names(kind) if name not in _FROM_STEP_ONE]
+_ModelSettings: Any = settings_spec("clustering", *_OF_MODELS)
+_SummarySettings: Any = settings_spec(*_FROM_STEP_ONE, inherited=True)
+_FitSettings: Any = settings_spec(*CONNECTIVITY, "clustering", inherited=True)
 
 
-class _ClusterBatchesInputSpec(FrameSettings, _StepOneSettings, TimeseriesSpec, JobSpec):
+class _ClusterBatchesInputSpec(FrameSettings, ReadingSettings, _StepOneSettings, TimeseriesSpec, JobSpec):
     pass
 
 
@@ -49,7 +53,7 @@ class ClusterBatches(OnFrames):
     """Step 1 of two-step clustering: k-means of each batch of people's windows, for k = 2 to ``max_order``.
 
     Give it all runs of the study; they are used as they are, and one batch's windows are in memory at a time.
-    A run's person is the sub- in ``source_files`` or in the files' own names; else each run is a person.
+    A run's person is the sub- in ``source_files`` or in the files' paths; if none has one, each run is a person.
 
     Examples
     --------
@@ -66,7 +70,8 @@ class ClusterBatches(OnFrames):
     activity = "Step 1: clustering batches"
 
     def _work(self) -> dict[str, Any]:
-        job, connectivity, step_one = self._frames_job("step1")[0], self._connectivity(), self._options(StepOne)
+        values, step_one = self._values(), self._options(StepOne)
+        (job, _, nodes), connectivity = self._frames("step1", values), chosen_connectivity(values)
         if not self.inputs.job_file:
             job = replace(job, batches=list(enumerate(step_one.batches(job.outline.n_people))))
         key = fingerprint(job.key(connectivity), job.batches, job.outline.budget, step_one)
@@ -74,16 +79,16 @@ class ClusterBatches(OnFrames):
         def summarise() -> Iterable[tuple[str, np.ndarray]]:
             return join_summaries(summarise_batches(step_one, job.cohort(connectivity), job.batches))._asdict().items()
 
-        name, values = _store_arrays(job.workspace, "step1", key, summarise), self._values()
-        options = {option: values[option] for option in (*CONNECTIVITY, *option_names(StepOne))}
-        summary = StoredSummary(name, self.inputs.job_file or self._save("job", job), options)
+        name = _store_arrays(job.workspace, "step1", key, summarise)
+        options = {option: values[option] for option in _FROM_STEP_ONE}
+        summary = StoredSummary(name, self.inputs.job_file or self._save("job", job), options, nodes.names, nodes.named)
         return {
             "summary_file": self._save("summary", summary),
             "pool_file": array_path(job.workspace, name, "centroids"),
         }
 
 
-class _FitStatesInputSpec(_ModelSettings, JobSpec, ThreadsSpec):
+class _FitStatesInputSpec(_ModelSettings, _SummarySettings, JobSpec, ThreadsSpec):
     summary_files = InputMultiObject(File(exists=True), desc="from ClusterBatches")
 
 
@@ -120,7 +125,7 @@ class FitStates(Reusable):
             workspace = job.workspace
             workspace.keep_only("step1", names)
         elif len(summaries) == 1:
-            values, job = _inherit(values, summaries[0].options), self._job(FramesJob, summaries[0].job_file)
+            values, job = self._values(summaries[0].options, "Step 1 ran"), self._job(FramesJob, summaries[0].job_file)
             workspace = self._own_workspace("states")
         else:
             raise InputError("summary_files must be the one summary_file of a ClusterBatches that was given all runs.")
@@ -131,15 +136,16 @@ class FitStates(Reusable):
 
         # The graph spreads the last pass over jobs.
         fit = partial(find_states, model, cohort, self.inputs.num_threads, read, finish=not self.inputs.job_file)
-        return _store_fit(workspace, "states", fingerprint(job.outline, model), fit, self._save)
+        outputs = _store_fit(workspace, "states", fingerprint(job.outline, model), fit, self._save)
+        if not self.inputs.job_file:  # for AssignWindows, as in an OUTPUT
+            frames, (summary,) = {name: values[name] for name in CONNECTIVITY}, summaries
+            about = bare_model(frames, values["clustering"], summary.regions, summary.named, outputs["n_states"])
+            write_json(_model_beside(outputs["centroids_file"]), to_plain(about))
+        return outputs
 
 
-def _inherit(values: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
-    """Step 1's settings. One that was set otherwise here is a mistake."""
-    for name, value in earlier.items():
-        if values[name] not in (value, DEFAULTS[name]):
-            raise InputError(f"Step 1 ran with {name}={value!r}, not {values[name]!r}. Set it on ClusterBatches.")
-    return values | earlier
+def _model_beside(centroids_file: str) -> Path:
+    return Path(centroids_file).with_name(Path(paths.MODEL).name)
 
 
 class AdoptStates(Step):
@@ -212,7 +218,7 @@ class SettleStates(Step):
         return _store_fit(workspace, "refined", fingerprint(names), settle, self._save)
 
 
-class _AssignWindowsInputSpec(FrameSettings, _KindSettings, TimeseriesSpec, JobSpec):
+class _AssignWindowsInputSpec(_FitSettings, ReadingSettings, TimeseriesSpec, JobSpec):
     centroids_file = File(exists=True, mandatory=True, desc="states × edges as .npy, from FitStates or an OUTPUT")
 
 
@@ -226,8 +232,9 @@ class _AssignWindowsOutputSpec(TraitedSpec):
 class AssignWindows(OnFrames):
     """Step 4: give each window of some runs its nearest state, and measure the sequences.
 
-    The runs are used as they are. They must have the regions, and be given the window, that the states were
-    fitted with. State 1 is the first row of ``centroids_file``.
+    The runs are used as they are. States from `FitStates` or from an OUTPUT bring their window, and their
+    regions are found by name. Other states need the runs' regions in their own order, and their window as traits.
+    State 1 is the first row of ``centroids_file``.
 
     Examples
     --------
@@ -245,13 +252,16 @@ class AssignWindows(OnFrames):
     activity = "Assigning windows"
 
     def _work(self) -> dict[str, Any]:
-        (job, given), connectivity = self._frames_job("assignment"), self._connectivity()
-        path, columns, root = self.inputs.centroids_file, job.outline.columns, job.workspace.root
-        states = STATE_MODELS[self.inputs.clustering].load(path)
+        path, model, values = self.inputs.centroids_file, None, self._values()
+        if not self.inputs.job_file and Path(path).name == "centroids.npy" and _model_beside(path).exists():
+            model = read_typed(_model_beside(path), Model)
+            values = self._values(model.settings | {"clustering": model.clustering}, "The states were fitted")
+        (job, given, _), connectivity = self._frames("assignment", values, model), chosen_connectivity(values)
+        columns, root, states = job.outline.columns, job.workspace.root, STATE_MODELS[values["clustering"]].load(path)
         results = (measure_run(run, columns, connectivity, states) for run in job.runs)
         if self.inputs.job_file:
             quality = [(run.motion, run.suspect) for run in job.runs]
-            key = fingerprint(job.key(connectivity), content_digest(path), self.inputs.clustering, quality)
+            key = fingerprint(job.key(connectivity), content_digest(path), values["clustering"], quality)
             return {"assignment": _store_arrays(job.workspace, "assignment", key, lambda: pack(list(results)))}
         write_measures(under(root), job.runs, results, connectivity, len(states.centres), len(columns))
         return {

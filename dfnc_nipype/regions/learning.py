@@ -6,11 +6,13 @@ The graph spreads the first two steps over jobs.
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dfnc_nipype.core.words import listing
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.grids import Grid
@@ -19,25 +21,31 @@ from dfnc_nipype.io.matrices import MAX_REGIONS
 from dfnc_nipype.regions.labels import LabelSplit, split_labels
 from dfnc_nipype.regions.options import RegionOptions
 from dfnc_nipype.regions.parcellation import LearningCleaning, Regions
-from dfnc_nipype.regions.scaffold import Scaffold, learning_cleaning
+from dfnc_nipype.regions.scaffold import Scaffold
 from dfnc_nipype.regions.sketches import sketch_run
 
 
 def learn_regions(scaffold: Scaffold, sample: Sequence[Run], options: RegionOptions, n_threads: int = 1) -> Regions:
     """All three steps in one process."""
-    splits = {}
-    if options.splits:
-        with ThreadPoolExecutor(n_threads) as threads:
-            made = threads.map(lambda run: sketch_run(run, scaffold, len(sample), options), sample)
-            sketches = {run.name: sketch for run, sketch in zip(sample, made, strict=True)}
-        splits = split_labels(scaffold, scaffold.spans, sample, sketches, options, n_threads)
-    return assemble_regions(scaffold, splits, sample, options)
+    if not options.splits:
+        return assemble_regions(scaffold, sample, options, {}, {})
+    sketches, cleanings = {}, {}
+    with ThreadPoolExecutor(n_threads) as threads:
+        made = threads.map(lambda run: sketch_run(run, scaffold, len(sample), options), sample)
+        for run, sketch in zip(sample, made, strict=True):
+            sketches[run.name], cleanings[run.name] = sketch
+    splits = split_labels(scaffold, scaffold.spans, sample, sketches, options, n_threads)
+    return assemble_regions(scaffold, sample, options, splits, cleanings)
 
 
 def assemble_regions(
-    scaffold: Scaffold, splits: Mapping[int, LabelSplit], sample: Sequence[Run], options: RegionOptions
+    scaffold: Scaffold,
+    sample: Sequence[Run],
+    options: RegionOptions,
+    splits: Mapping[int, LabelSplit],
+    cleanings: Mapping[str, LearningCleaning],
 ) -> Regions:
-    """Without splits, labels stay whole."""
+    """``cleanings`` has the runs that could be sketched, by name. Without splits, labels stay whole."""
     voxels, spans, grid = scaffold.voxels, scaffold.spans, scaffold.grid
     labels, label_rows = np.zeros(grid.size, np.int64), []
     rows: list[dict[str, Any]] = []
@@ -60,24 +68,21 @@ def assemble_regions(
             f"{options.atlas}: gives {len(rows):,} regions, over the limit of {MAX_REGIONS:,}. Use a coarser atlas, or"
             " raise --min-region-size."
         )
-    table = pd.DataFrame(rows)
+    table, warnings = pd.DataFrame(rows), list(scaffold.atlas.warnings)
+    names = sorted(run.name for run in sample)
+    if splits and (passed_over := [name for name in names if name not in cleanings]):
+        warnings.append(f"The regions were learnt without {listing(passed_over)}, which could not be used for that.")
+    counts = Counter(cleanings[name] for name in sorted(cleanings))
     return Regions(
         grid,
         labels,
         table.assign(name=unique_names(table["name"], table["index"])),
         pd.DataFrame(label_rows),
         _dissimilarity(np.vstack([splits[label].sums for label in spans])) if splits else None,
-        scaffold.atlas.warnings,
-        sorted(run.name for run in sample),
-        _cleanings(sample, options) if splits else [],
+        warnings,
+        sorted(cleanings) or names,
+        [replace(cleaning, n_runs=n_runs) for cleaning, n_runs in counts.most_common()],
     )
-
-
-def _cleanings(sample: Sequence[Run], options: RegionOptions) -> list[LearningCleaning]:
-    """The most common first."""
-    chosen = (learning_cleaning(run, options) for run in sorted(sample, key=lambda run: run.name))
-    counts = Counter((one.denoise, one.high_pass, one.low_pass) for one in chosen)
-    return [LearningCleaning(*cleaning, n_runs) for cleaning, n_runs in counts.most_common()]
 
 
 def _describe_region(label: dict[str, Any], voxels: np.ndarray, grid: Grid) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class LearningCleaning:
     denoise: str
     high_pass: float
     low_pass: float
-    n_runs: int
+    n_runs: int = 1
 
 
 @dataclass(frozen=True)
@@ -111,14 +111,14 @@ def read_regions(image: str) -> Regions:
     )
 
 
-def region_means(image: str) -> RegionMeans:
+def region_means(image: str, labels_file: str | None = None) -> RegionMeans:
     """The ``Extractor`` for regions that were written here, or for any other label image."""
     entities = [f"{key}-{value}" for key, value in split_name(image)[0].items() if key in ("atlas", "seg")]
     tag = "_".join([*entities, "stat-mean"])
-    if os.path.exists(beside(image, "labels.json")):
+    if not labels_file and os.path.exists(beside(image, "labels.json")):
         regions = read_regions(image)
         return RegionMeans(regions.grid, regions.labels, regions.names, tag)
-    atlas = load_atlas(image, None)
+    atlas = load_atlas(image, None, labels_file)
     numbers = np.searchsorted([0, *atlas.table], atlas.labels)
     return RegionMeans(atlas.grid, numbers, [row["name"] for row in atlas.table.values()], tag)
 

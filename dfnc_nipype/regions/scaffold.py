@@ -15,8 +15,8 @@ from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import Series
 from dfnc_nipype.regions.atlases import Atlas
 from dfnc_nipype.regions.options import RegionOptions
+from dfnc_nipype.signals.cleaning import Cleaning
 from dfnc_nipype.signals.extraction import plan_image
-from dfnc_nipype.signals.options import CleaningOptions
 
 SAMPLE_RUNS = 20
 
@@ -78,18 +78,17 @@ def require_sample(candidates: Iterable[Run], options: RegionOptions) -> list[Ru
     return sample
 
 
-def learning_cleaning(run: Run, options: RegionOptions) -> CleaningOptions:
-    """The best of the learning's cleanings that the run allows, and that leaves half of its independent values."""
+def learning_cleaning(run: Run, options: RegionOptions, present: np.ndarray | None = None) -> tuple[str, Cleaning]:
+    """The confounds and the cleaning: the best that the run allows, and that leaves half of its independent values."""
     if run.unfetched:
         raise NotFetchedError(run.unfetched)
     *better, last = options.cleanings
     for candidate in better:
         with suppress(InputError):
-            cleaning = plan_image(run, candidate)
+            cleaning = plan_image(run, candidate, present)
             if cleaning.degrees_of_freedom >= cleaning.n_regressors:
-                return candidate
-    plan_image(run, last)
-    return last
+                return candidate.denoise, cleaning
+    return last.denoise, plan_image(run, last, present)
 
 
 def build_scaffold(sample: list[Run], atlas: Atlas, options: RegionOptions) -> Scaffold:

@@ -11,10 +11,10 @@ from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.files import blame
 from dfnc_nipype.io.images import Series
 from dfnc_nipype.regions.options import RegionOptions
+from dfnc_nipype.regions.parcellation import LearningCleaning
 from dfnc_nipype.regions.scaffold import Scaffold, learning_cleaning
 from dfnc_nipype.signals.cleaning import Cleaning
-from dfnc_nipype.signals.confounds import plan_cleaning
-from dfnc_nipype.signals.runs import without_artefacts
+from dfnc_nipype.signals.runs import no_signal, sound_volumes
 from dfnc_nipype.signals.spikes import N_PATCHES, patch_means
 
 SKETCH_LENGTH = 1600  # values for each voxel, over all sampled runs
@@ -22,30 +22,40 @@ _MAX_SKETCHED_VOLUMES = 2000
 _BLOCK_VOLUMES = 64
 
 
-def sketch_run(run: Run, scaffold: Scaffold, n_runs: int, options: RegionOptions) -> np.ndarray:
-    """Voxels × the run's share of the sketch among ``n_runs``.
+def sketch_run(
+    run: Run, scaffold: Scaffold, n_runs: int, options: RegionOptions
+) -> tuple[np.ndarray, LearningCleaning]:
+    """Voxels × the run's share of the sketch among ``n_runs``; and how it was cleaned.
 
     The run is read until its cleaned signals hold that many independent values, and those are kept without
     their redundancy. Cleaning and packing are one matrix, applied as volumes stream past. Rows have unit
     variance; a voxel that is outside the mask, constant or not finite is all zero.
     """
     series, voxels, length = Series(run.source), scaffold.voxels, SKETCH_LENGTH // n_runs
-    chosen = learning_cleaning(run, options)
-    cleaning = plan_cleaning(run, series.n_volumes, chosen)[0]
-    n_wanted = min(ceil((length + cleaning.n_regressors) / cleaning.band_share), _MAX_SKETCHED_VOLUMES)
-    cleaning = replace(cleaning, kept=cleaning.kept & (cleaning.kept.cumsum() <= n_wanted))
+    denoise, cleaning = learning_cleaning(run, options)
     own = series.grid.voxels_of(scaffold.grid, voxels, run.to_template)
     inside = np.append(series.mask(run.mask), False)[own]
     # Volumes are read in file order, which the cache prefers, and put in label order at the end.
     read, order = np.unique(own[inside], return_inverse=True)
     with blame(run.source):
-        sketch, patches = _stream_sketch(series, read, cleaning, length, options.smoothing)
-        sound, _ = without_artefacts(cleaning, patches, run, replace(chosen, min_time=0))
-        if sound is not cleaning:  # rare: worth a second reading
-            sketch, _ = _stream_sketch(series, read, sound, length, options.smoothing)
+        start = _start(cleaning, length)
+        sketch, patches = _stream_sketch(series, read, start, length, options.smoothing)
+        if not np.array_equal(sound_volumes(start, patches, options.spike_thresh)[0], start.kept):
+            # Rare: worth finding the whole run's artefacts, which may leave it less to learn from.
+            patches[cleaning.kept] = list(map(patch_means, series.volumes(cleaning.kept, read, options.smoothing)))
+            if not (sound := sound_volumes(cleaning, patches, options.spike_thresh)[0]).any():
+                raise no_signal(run)
+            denoise, cleaning = learning_cleaning(run, options, sound)
+            sketch, _ = _stream_sketch(series, read, _start(cleaning, length), length, options.smoothing)
     result = np.zeros((len(voxels), sketch.shape[1]), np.float16)
     result[inside] = sketch.astype(np.float16)[order]
-    return result
+    return result, LearningCleaning(denoise, cleaning.high_pass, cleaning.applied_low_pass)
+
+
+def _start(cleaning: Cleaning, length: int) -> Cleaning:
+    """Of as many volumes as hold so many independent values."""
+    n_wanted = min(ceil((length + cleaning.n_regressors) / cleaning.band_share), _MAX_SKETCHED_VOLUMES)
+    return replace(cleaning, kept=cleaning.kept & (cleaning.kept.cumsum() <= n_wanted))
 
 
 def _stream_sketch(

@@ -58,7 +58,10 @@ def render_report(results: Results, place: Place) -> str:
             " Run the group level again."
         )
     if results.state_checks is None:
-        raise InputError(f"{results.root}: has no checks of its states, which a report needs. Run the group level.")
+        raise InputError(
+            f"{results.root}: has no checks of its states, which a report needs and init_states_wf does not make."
+            " Use init_dfnc_wf or the command."
+        )
     summary = {"warnings": list(findings.warnings(results)), "findings": list(findings.findings(results))}
     text, references = methods_text(results)
     images = {name: _save(place, name, figure) for name, figure in _figures(results)}

@@ -67,18 +67,18 @@ class RegionMeans:
             shared = np.flatnonzero(labels)
             seen = live[series.grid.voxels_of(grid, shared, run.to_template)]
         coverage = np.bincount(labels[shared], seen)[1:] / np.maximum(np.bincount(labels[shared])[1:], 1)
-        return RawSignals(found.means, coverage, warnings, first.has_holes)
+        return RawSignals(found.means, coverage, warnings, first.depend_on_trust)
 
 
-def plan_image(run: Run, options: CleaningOptions) -> Cleaning:
+def plan_image(run: Run, options: CleaningOptions, present: np.ndarray | None = None) -> Cleaning:
     """The cleaning of a run whose header, mask and confounds allow its use. No volume is read."""
     if run.n_volumes:
-        return plan_cleaning(run, run.n_volumes, options)[0]
+        return plan_cleaning(run, run.n_volumes, options, present)[0]
     if run.unfetched:
         raise NotFetchedError(run.unfetched)
     series = Series(run.source)
     series.mask(run.mask)
-    return plan_cleaning(run, series.n_volumes, options)[0]
+    return plan_cleaning(run, series.n_volumes, options, present)[0]
 
 
 def header_warnings(series: Series, run: Run) -> tuple[str, ...]:
@@ -92,17 +92,19 @@ class _Means:
     means: np.ndarray
     varies: np.ndarray  # for each voxel
     finite: np.ndarray  # likewise, in all trusted volumes
-    has_holes: bool  # whether any volume that is not blank has a value that is not finite
+    depend_on_trust: bool  # whether other trusted volumes could give other voxels
 
 
 def _stream_means(
     series: Series, voxels: np.ndarray, regions: np.ndarray, n_regions: int, trusted: np.ndarray
 ) -> _Means:
-    """From voxels sorted by region."""
+    """From voxels sorted by region. A voxel varies if it does so among the trusted volumes, or in most of the run."""
     means = np.full((len(trusted), n_regions), np.nan)
     varies, finite = np.zeros(len(voxels), bool), np.ones(len(voxels), bool)
+    n_changes, most = np.zeros(len(voxels), np.int16), len(trusted) // 2
     present, starts, sizes = np.unique(regions, return_index=True, return_counts=True)
-    first, has_holes = None, False
+    first = previous = None
+    has_holes = False
     for time, volume in enumerate(series.volumes(np.ones(len(trusted), bool), voxels)):
         with np.errstate(invalid="ignore"):
             sums = np.add.reduceat(volume, starts)
@@ -114,7 +116,11 @@ def _stream_means(
             if not trusted[time]:
                 continue
             finite &= np.isfinite(volume)
-        first = volume if first is None else first
-        if not varies.all():
+        if previous is not None and n_changes.min() < most:
+            n_changes += volume != previous
+        previous = volume
+        if trusted[time] and not varies.all():
+            first = volume if first is None else first
             varies |= volume != first
-    return _Means(means, varies, finite, has_holes)
+    is_doubtful = (n_changes > 0) & (n_changes < most)
+    return _Means(means, varies | (n_changes >= most), finite, has_holes or bool(is_doubtful.any()))

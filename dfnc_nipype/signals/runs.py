@@ -31,7 +31,7 @@ class CleanSignals:
 def clean_run(run: Run, raw: RawSignals, options: CleaningOptions, min_coverage: float) -> CleanSignals:
     """A region that is poorly covered, ever missing, or constant for long is all NaN."""
     if not (present := ~is_blank(raw.values)).any():
-        raise _no_signal(run)
+        raise no_signal(run)
     cleaning, displacement = plan_cleaning(run, len(raw.values), options, present)
     suspect = raw.suspect
     if suspect is None:
@@ -63,18 +63,23 @@ def without_artefacts(
     cleaning: Cleaning, signals: np.ndarray, run: Run, options: CleaningOptions
 ) -> tuple[Cleaning, np.ndarray]:
     """The cleaning, with the signals' blank, frozen and spiking volumes censored too; and the suspect volumes."""
-    sound = cleaning.kept & ~is_blank(signals)
-    if sound.any() and options.spike_thresh:
-        sound[sound] = ~frozen_volumes(signals[sound])
+    sound, scores = sound_volumes(cleaning, signals, options.spike_thresh)
     if not sound.any():
-        raise _no_signal(run)
-    scores = np.zeros(len(sound))
-    scores[sound] = spike_scores(signals[sound], cleaning.tr)
-    sound &= scores <= (options.spike_thresh or np.inf)
+        raise no_signal(run)
     if not np.array_equal(sound, cleaning.kept):
         cleaning = plan_cleaning(run, len(sound), options, sound)[0]
     return cleaning, np.flatnonzero(sound & (scores > SUSPECT_SCORE))
 
 
-def _no_signal(run: Run) -> InputError:
+def sound_volumes(cleaning: Cleaning, signals: np.ndarray, spike_thresh: float) -> tuple[np.ndarray, np.ndarray]:
+    """The kept volumes that are not blank, frozen or spikes; and each volume's score as a spike."""
+    sound, scores = cleaning.kept & ~is_blank(signals), np.zeros(len(signals))
+    if sound.any() and spike_thresh:
+        sound[sound] = ~frozen_volumes(signals[sound])
+    if sound.any():
+        scores[sound] = spike_scores(signals[sound], cleaning.tr)
+    return sound & (scores <= (spike_thresh or np.inf)), scores
+
+
+def no_signal(run: Run) -> InputError:
     return InputError(f"{run.source}: no volume has a signal that is finite, not zero and varies. Check the run.")

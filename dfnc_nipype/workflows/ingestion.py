@@ -4,12 +4,13 @@ from nipype.pipeline import engine as pe
 
 from dfnc_nipype.engine.model import with_model
 from dfnc_nipype.engine.preflight import regions_source
+from dfnc_nipype.errors import InputError
 from dfnc_nipype.interfaces.ingestion import CollectRuns, FindRuns, OpenOutput
 from dfnc_nipype.settings import Settings
 from dfnc_nipype.workflows.nodes import port, same, stage
 
 BOLD_FIELDS = ("bold_files", "mask_files", "confounds_files", "source_files", "repetition_times", "skip_vols")
-TIMESERIES_FIELDS = ("timeseries_files", "repetition_times", "source_files")
+TIMESERIES_FIELDS = ("timeseries_files", "repetition_times", "source_files", "motion_files")
 
 
 def init_ingestion_wf(
@@ -50,6 +51,8 @@ def init_ingestion_wf(
     if settings.input_dir and not listed:
         find_runs = stage(FindRuns, settings, "find_runs", light=True, atlas=regions_source(settings))
         workflow.add_nodes([inputnode])
+    elif settings.motion:
+        raise InputError("motion is a pattern for runs that are found under input_dir. Give motion_files instead.")
     else:
         find_runs = stage(CollectRuns, settings, "find_runs", light=True)
         workflow.connect([(inputnode, find_runs, same(*fields))])

@@ -27,7 +27,7 @@ def init_states_wf(*, settings: Settings, extracted: bool = False, name: str = "
 
     The files are read, censored and filtered as the command's ``timeseries`` are; ``high_pass=0`` and
     ``low_pass=0`` leave them unfiltered. A run's person is the sub- in ``source_files`` or in the files'
-    own names; else each run is a person. No test is made, and no report.
+    paths; if none has one, they are sub-001, sub-002 and so on. No test is made, and no report.
 
     Parameters
     ----------
@@ -41,7 +41,8 @@ def init_states_wf(*, settings: Settings, extracted: bool = False, name: str = "
     Returns
     -------
     nipype.Workflow
-        ``inputnode`` takes ``timeseries_files``, ``repetition_times`` and optionally ``source_files``.
+        ``inputnode`` takes ``timeseries_files``, ``repetition_times`` and optionally ``source_files`` and
+        ``motion_files``.
         ``outputnode`` gives ``centroids_file`` and ``metrics_file``.
 
     Examples
@@ -57,8 +58,8 @@ def init_states_wf(*, settings: Settings, extracted: bool = False, name: str = "
     >>> load_results("states").centroids.shape
     (2, 66)
     """
-    if not extracted:  # the pattern that all of the given files match
-        settings = replace(settings, timeseries=settings.timeseries or "*")
+    if not extracted:  # so that the logs say what ran. All of the given files match that pattern
+        settings = replace(settings, timeseries=settings.timeseries or "*", contrast=None, covariates=(), null=0)
     settings, workflow = with_model(settings), pe.Workflow(name=name)
     connectivity_wf, measures_wf = init_connectivity_wf(settings=settings), init_measures_wf(settings=settings)
     _connect_clustering(workflow, connectivity_wf, measures_wf, settings)
