@@ -14,7 +14,8 @@ NPY = {"timeseries": "sub-?????.npy"}
 
 
 def as_flags(settings):
-    return [word for name, value in settings.items() for word in ("--" + name.replace("_", "-"), value)]
+    words = [word for name, value in settings.items() for word in ("--" + name.replace("_", "-"), value)]
+    return [word for word in words if word is not True]  # a switch takes no value
 
 
 def through_graph(root, level, settings):
@@ -88,6 +89,7 @@ def cases():
             True,
         ),
         "Statistics: 12 / 240": (usual, "group", NPY | {"contrast": "group", "covariates": "age"}, False),
+        "Saved windows: 12 / 240": (usual, "group", NPY | {"save_windows": True}, False),
         "4 surrogates: 12 / 240": (usual, "group", NPY | {"null": 4}, False),
         "Regions and signals: 2 at 4 mm / 12 at 3 mm": (images, "participant", {}, True),
         "ICA: 2 at 4 mm / 12 at 3 mm": (
@@ -118,6 +120,50 @@ def features():
         cells = [" / ".join(f"{cost.seconds:.1f}" for cost in costs) for costs in routes]
         rows.append((name, *[*cells, ""][:3], f"{routes[0][1].gigabytes:.2f}"))
     publish("features", ("Input, small / large", "Command, s", "Graph, s", "Estimators, s", "Command's peak GB"), rows)
+
+
+def through_states_workflow(root):
+    from dfnc_nipype import Settings
+    from dfnc_nipype.workflows import init_states_wf
+
+    workflow = init_states_wf(settings=Settings(output_dir=(output := fresh_output()), nprocs=2))
+    workflow.inputs.inputnode.timeseries_files = sorted(map(str, Path(root).glob("*.npy")))
+    workflow.base_dir = str(output / ".nipype")
+    workflow.config["execution"] |= {"poll_sleep_duration": 0.05, "crashdump_dir": str(output)}
+    workflow.run("MultiProc", {"n_procs": 2})
+
+
+def through_interfaces(root):
+    from dfnc_nipype.interfaces import AssignWindows, ClusterBatches, FitStates
+
+    (output := fresh_output()).mkdir()
+    os.chdir(output)
+    files = sorted(Path(root).glob("*.npy"))
+    summary = ClusterBatches(timeseries_files=files).run().outputs.summary_file
+    states = FitStates(summary_files=summary, num_threads=2).run().outputs.centroids_file
+    AssignWindows(timeseries_files=files, centroids_file=states).run()
+
+
+def read_every_run(_):
+    from dfnc_nipype import load_results
+
+    for run in load_results(SCRATCH / "output").runs.values():
+        assert len(run.windows()) == len(run.sequence)
+
+
+def library():
+    roots, rows = [simulated_cohort(n, 600, 40) for n in (12, 240, 2000)], {}
+    for root in roots:
+        costs = {
+            "The command, with its report": command(root, "group", *as_flags(NPY)),
+            "`--reports-only`": command(root, "group", "--reports-only", output=SCRATCH / "output"),
+            "`load_results`, with every run's windows": call(read_every_run, root),
+            "`init_states_wf`": call(through_states_workflow, root),
+            "`ClusterBatches`, `FitStates` and `AssignWindows`, in one process": call(through_interfaces, root),
+        }
+        for name, cost in costs.items():
+            rows.setdefault(name, []).append(f"{cost.seconds:.1f} s, {cost.gigabytes:.2f} GB")
+    publish("library", ("Runs of 600 × 40", "12", "240", "2,000"), [(name, *cells) for name, cells in rows.items()])
 
 
 def overheads():

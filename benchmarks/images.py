@@ -52,6 +52,8 @@ def images():
             f"{peer.seconds / ours.seconds:.1f}× nilearn ({peer.seconds:.1f} s, {peer.gigabytes:.1f} GB); values within"
             f" {error:.0e}",
         )
+    again = command(root, "participant", *flags, "--high-pass", 1 / 60, output=SCRATCH / "output")
+    add("The same 20 under another filter", again, "from the raw signals")
     add(
         "Region means, 1 × 1,200 volumes",
         command(whole_brain_study(1, 1200), "participant", "--regions", "atlas", *RAW),

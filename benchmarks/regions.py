@@ -219,7 +219,7 @@ def agreement(pairs):
 
 
 def between_seeds():
-    """Through the estimator, as the seed enters before the splitting, in the projection of the signals."""
+    """Through the estimator, as the splitting itself takes no seed."""
     image, mask, confounds = whole_brain_files()
     model = HDBSCANParcellation(mask_img=mask, t_r=2.0, high_pass=1 / Settings.window, low_pass=Settings.low_pass)
     fits = (model.set_params(random_state=seed).fit(image, confounds=confounds) for seed in range(N_SEEDS))
