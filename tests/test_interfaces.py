@@ -226,6 +226,7 @@ def states_workflow(out, files, **settings):
     workflow.inputs.inputnode.timeseries_files = list(map(str, files))
     workflow.inputs.inputnode.repetition_times = [2.0] * len(files)
     workflow.base_dir = out.with_name("work")
+    workflow.config["execution"]["crashdump_dir"] = str(out.parent)
     return workflow
 
 
