@@ -108,8 +108,8 @@ class FramesJob(Job):
     def key(self, connectivity: Connectivity) -> str:
         return frames_key(self.runs, self.outline.columns, connectivity)
 
-    def frames(self, connectivity: Connectivity) -> Iterator[Frames]:
-        return (connectivity.frames(run.read(self.outline.columns), run.tr) for run in self.runs)
+    def frames(self, connectivity: Connectivity, runs: list[Member]) -> Iterator[Frames]:
+        return (connectivity.frames(run.read(self.outline.columns), run.tr) for run in runs)
 
     def all_runs(self) -> list[Member]:
         return read_typed(self.cohort_file, FramesJob).runs if self.cohort_file else self.runs
@@ -118,7 +118,7 @@ class FramesJob(Job):
         outline, people = self.outline, cache(lambda: by_person(self.all_runs()))
 
         def of_person(person: int) -> Iterator[Frames]:
-            return (connectivity.frames(run.read(outline.columns), run.tr) for run in people()[person])
+            return self.frames(connectivity, people()[person])
 
         return CohortFrames(of_person, outline.n_people, outline.n_frames, connectivity.step, outline.budget)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from dfnc_nipype.connectivity.cohort import Member
 from dfnc_nipype.connectivity.frames import thinning
@@ -120,11 +121,11 @@ class StatesMemory:
     def _row(self) -> int:
         return _FLOAT32 * self.n_features
 
-    @property
+    @cached_property
     def _runs(self) -> list[Member]:
         return [run for batch in self.batches for run in batch]
 
-    @property
+    @cached_property
     def _n_frames(self) -> int:
         return sum(run.n_frames for run in self._runs)
 

@@ -42,22 +42,21 @@ def plan_group(whole: FramesJob, runs: list[Member], settings: Settings) -> Grou
     cohorts = range(settings.null + 1)
     surrogate_jobs = split_work(cohorts, [_SECONDS_PER_SEARCH + cost(runs)] * len(cohorts))
 
-    part = replace(whole, cohort_file=None, mem_gb=memory.on_runs(len(run_jobs)))
-    plan = GroupPlan([], replace(whole, mem_gb=part.mem_gb), [replace(part, runs=some) for some in run_jobs], [])
+    part, on_runs = replace(whole, cohort_file=None), memory.on_runs(len(run_jobs))
+    by_run = [replace(part, runs=some, mem_gb=on_runs) for some in run_jobs]
     if settings.model:
-        return plan
+        return GroupPlan([], replace(whole, mem_gb=on_runs), by_run, [])
+    by_batch, by_surrogate = [], []
     if model.step_one:
-        part = replace(part, mem_gb=memory.on_batches(len(batch_jobs)))
-        jobs = [
-            replace(part, runs=[run for n in numbers for run in members[n]], batches=[(n, batches[n]) for n in numbers])
-            for numbers in batch_jobs
-        ]
-        plan = replace(plan, batches=jobs)
-    plan = replace(plan, fit=replace(whole, mem_gb=memory.fit(len(batch_jobs))))
+        mem_gb = memory.on_batches(len(batch_jobs))
+        for numbers in batch_jobs:
+            own = [run for number in numbers for run in members[number]]
+            by_batch.append(replace(part, runs=own, batches=[(n, batches[n]) for n in numbers], mem_gb=mem_gb))
+    fit = replace(whole, mem_gb=memory.fit(len(batch_jobs)))
     if settings.null:
         mem_gb = memory.surrogates(len(batch_jobs))
-        plan = replace(plan, surrogates=[replace(whole, surrogates=some, mem_gb=mem_gb) for some in surrogate_jobs])
-    return plan
+        by_surrogate = [replace(whole, surrogates=some, mem_gb=mem_gb) for some in surrogate_jobs]
+    return GroupPlan(by_batch, fit, by_run, by_surrogate)
 
 
 def describe_sampling(runs: list[Member], outline: Outline, step: float) -> Sampling:

@@ -115,13 +115,10 @@ class Reusable(Stage):
         given = self.inputs.get()
         return RunLists(**{one.name: list(given.get(one.name) or ()) for one in fields(RunLists)})
 
-    def _list_options(self) -> ListOptions:
-        """The settings that an interface has no trait for do not bear on its kind of files."""
-        return pick(ListOptions, DEFAULTS | self._values())
-
-    def _given_runs(self, lists: RunLists | None = None) -> tuple[list[Run], Study]:
+    def _given_runs(self) -> tuple[list[Run], Study]:
         """The user's runs in their order, and as a study. Images with BIDS names of their own keep them."""
-        lists, options = lists or self._lists(), self._list_options()
+        # The settings that an interface has no trait for do not bear on its kind of files.
+        lists, options = self._lists(), pick(ListOptions, DEFAULTS | self._values())
         named = [split_name(path)[0] for path in lists.bold_files]
         is_bids = all("sub" in entities for entities in named) and len(set(map(run_name, named))) == len(named)
         if is_bids and not lists.source_files:

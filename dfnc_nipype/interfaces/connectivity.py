@@ -96,9 +96,10 @@ class WindowedConnectivity(OnFrames):
     activity = "Writing windows"
 
     def _work(self) -> dict[str, Any]:
+        values = self._values()
         with reworded({"repetition_times": "tr"}):
-            job = self._frames("connectivity", self._values()).job
-        connectivity, pieces = chosen_connectivity(self._values()), []
+            job = self._frames("connectivity", values).job
+        connectivity, pieces = chosen_connectivity(values), []
         key = fingerprint(job.outline.columns, connectivity)  # shared by the runs, and so is their staging
         for run in job.runs:
             inputs = Inputs(facts={"prefix": run.prefix, "tr": run.tr, "signals": run.signals.digest})

@@ -20,7 +20,7 @@ from dfnc_nipype.engine.workspace import Workspace
 from dfnc_nipype.errors import InputError, changed_meanwhile
 from dfnc_nipype.ingestion.runs import Run, Study, nothing_usable, sample_order
 from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
-from dfnc_nipype.interfaces.specs import BoldSpec, JobSpec, ThreadsSpec, settings_spec
+from dfnc_nipype.interfaces.specs import BatchesSpec, BoldSpec, JobSpec, ThreadsSpec, settings_spec
 from dfnc_nipype.io.files import from_plain, read_typed, under, write_array
 from dfnc_nipype.io.identity import file_size, fingerprint, signature
 from dfnc_nipype.io.images import label_image, read_maps, write_image
@@ -142,11 +142,7 @@ def _gather(sketch_files: list[str]) -> Sketches:
     return Sketches(files, {name: cleaning for one in made for name, cleaning in one.cleanings.items()}, problems)
 
 
-class _PlanOutputSpec(TraitedSpec):
-    job_files = traits.List(File(exists=True), desc="one for each batch")
-
-
-class _PlaceAtlasOutputSpec(_PlanOutputSpec):
+class _PlaceAtlasOutputSpec(BatchesSpec):
     label_files = traits.List(File(exists=True), desc="one for each batch of labels")
     job_file = File(exists=True, desc="for the node that gathers their results")
 
@@ -195,27 +191,25 @@ class SketchVoxels(Step):
 
     def _work(self) -> dict[str, Any]:
         job, files, cleanings, problems = self._job(RegionsJob), {}, {}, []
-        scaffold = job.scaffold and _load_scaffold(job.scaffold)
+        if not job.scaffold:  # the regions are there already
+            return {"sketch_file": self._save("sketches", Sketches({}, {}, []))}
+        scaffold, options = _load_scaffold(job.scaffold), self.settings.options(RegionOptions)
 
-        def write(run: Run, scaffold: Scaffold, name: str, receipt: Receipt) -> LearningCleaning:
-            sketch, cleaning = sketch_run(run, scaffold, len(job.sample), self.settings.options(RegionOptions))
+        def write(run: Run, name: str, receipt: Receipt) -> LearningCleaning:
+            sketch, cleaning = sketch_run(run, scaffold, len(job.sample), options)
             write_array(receipt.claim(name), sketch)
             return cleaning
 
-        if not scaffold:  # the regions are there already
-            return {"sketch_file": self._save("sketches", Sketches({}, {}, []))}
         for run in job.runs:
-            name, receipt = (
-                f"sketches/{job.state}/{run.name}.npy",
-                job.workspace.cache(f"sketches/{job.state}-{run.name}"),
-            )
+            name = f"sketches/{job.state}/{run.name}.npy"
+            receipt = job.workspace.cache(f"sketches/{job.state}-{run.name}")
             try:
-                cleanings[run.name] = from_plain(
-                    receipt.obtain(job.state, partial(write, run, scaffold, name)), LearningCleaning
-                )
-                files[run.name] = os.path.join(receipt.root, name)
+                cleaning = receipt.obtain(job.state, partial(write, run, name))
             except InputError as error:
                 problems.append(error.message)
+            else:
+                files[run.name] = os.path.join(receipt.root, name)
+                cleanings[run.name] = from_plain(cleaning, LearningCleaning)
         return {"sketch_file": self._save("sketches", Sketches(files, cleanings, problems))}
 
 
@@ -238,7 +232,7 @@ class AdoptRegions(Step):
 class BatchPeople(Step):
     """Batch the people, for regions of their own."""
 
-    output_spec = _PlanOutputSpec
+    output_spec = BatchesSpec
     activity = "Batching people"
 
     def _work(self) -> dict[str, Any]:

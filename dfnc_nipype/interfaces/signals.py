@@ -15,14 +15,14 @@ from dfnc_nipype.engine.signal_store import ImageSource, SignalStore, left_out
 from dfnc_nipype.errors import InputError, reworded
 from dfnc_nipype.ingestion.runs import Layout
 from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec, warn
-from dfnc_nipype.interfaces.specs import BoldSpec, JobSpec, settings_spec
+from dfnc_nipype.interfaces.specs import BatchesSpec, BoldSpec, JobSpec, settings_spec
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import read_typed
 from dfnc_nipype.io.identity import file_size
 from dfnc_nipype.regions.atlases import check_space
 from dfnc_nipype.regions.nodes import match_nodes
 from dfnc_nipype.regions.options import ComponentOptions
-from dfnc_nipype.settings import option_names
+from dfnc_nipype.settings import DEFAULTS, option_names
 from dfnc_nipype.signals.options import CleaningOptions
 from dfnc_nipype.signals.records import Outcome
 
@@ -35,7 +35,9 @@ _SignalSettings: Any = settings_spec(
 
 class _ExtractSignalsInputSpec(_SignalSettings, BoldSpec, JobSpec):
     regions_file = File(exists=True, desc="a label image, such as SplitAtlas makes; or give template for ICA")
-    high_pass = traits.Float(1 / 44, usedefault=True, desc="Hz; 0 turns it off. Make it 1 / window or more")
+    high_pass = traits.Float(
+        1 / DEFAULTS["window"], usedefault=True, desc="Hz; 0 turns it off. Make it 1 / window or more"
+    )
 
 
 class _ExtractSignalsOutputSpec(TraitedSpec):
@@ -117,15 +119,11 @@ class _BatchRunsInputSpec(StepJobInputSpec):
     person_files = traits.List(File(exists=True), usedefault=True, desc="each person's regions")
 
 
-class _BatchRunsOutputSpec(TraitedSpec):
-    job_files = traits.List(File(exists=True), desc="one for each batch")
-
-
 class BatchRuns(Step):
     """Cut the runs into jobs."""
 
     input_spec = _BatchRunsInputSpec
-    output_spec = _BatchRunsOutputSpec
+    output_spec = BatchesSpec
     activity = "Batching runs"
 
     def _work(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import Field
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-from nipype.interfaces.base import BaseInterfaceInputSpec, File, InputMultiObject, traits
+from nipype.interfaces.base import BaseInterfaceInputSpec, File, InputMultiObject, TraitedSpec, traits
 
 from dfnc_nipype.connectivity.kinds import CONNECTIVITIES
 from dfnc_nipype.io.identity import content_digest, fingerprint
@@ -85,3 +85,7 @@ class TimeseriesSpec(RunsSpec):
     timeseries_files = InputMultiObject(
         File(exists=True), desc="volumes × regions for each run: TSV, CSV, .npy or .mat. A row of NaN is censored"
     )
+
+
+class BatchesSpec(TraitedSpec):
+    job_files = traits.List(File(exists=True), desc="one for each batch")

@@ -182,7 +182,7 @@ class PassOverWindows(Step):
         connectivity, path = chosen_connectivity(values), self.inputs.centroids_file
 
         def add_up() -> Iterable[tuple[str, np.ndarray]]:
-            sums, sizes = Centroids.load(path).pass_over(job.frames(connectivity), connectivity.step)
+            sums, sizes = Centroids.load(path).pass_over(job.frames(connectivity, job.runs), connectivity.step)
             return [("sums", sums), ("sizes", sizes)]
 
         return {

@@ -92,11 +92,12 @@ class ClusterSurrogates(Step):
 
     def _work(self) -> dict[str, Any]:
         job, options = self._job(FramesJob), self.settings.options(NullOptions)
+        runs = job.all_runs()
         # The statistic removes each run's mean anyway.
         connectivity = replace(chosen_connectivity(self.settings.resolved()), remove_run_mean=False)
 
         def frames(number: int) -> Iterator[Frames]:
-            for run in job.all_runs():
+            for run in runs:
                 signals = run.read(job.outline.columns)
                 if number:
                     signals = phase_randomise(signals, np.random.default_rng([options.random_seed, number, run.number]))
