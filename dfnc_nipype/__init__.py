@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "HDBSCANParcellation", "InputError", "Results", "Settings", "TwoStepKMeans", "load_results",
     "sliding_window_connectivity",

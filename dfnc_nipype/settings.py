@@ -119,17 +119,19 @@ class Settings:
         'JSON of the entities to keep, as in fMRIPrep: {"bold": {"acquisition": "mb"}}')
     exclude: str | None = _option(INPUT, None, _path, "FILE",
         "people or runs to leave out of every stage, one a line: sub-01 or sub-02_run-1")
-    timeseries: str | None = _option(INPUT, None, str, "GLOB", "start from ready region signals under INPUT")
+    timeseries: str | None = _option(INPUT, None, str, "GLOB",
+        "start from ready region signals under INPUT; may hold {participant}, {session}, {task} and {run}")
     tr: float | None = _option(INPUT, None, _seconds, "SECONDS", "repetition time of runs whose sidecar gives none")
     time_axis: str = _option(INPUT, "auto", str, "{auto,rows,columns}", "where the volumes of ready signals lie")
     mat_variable: str | None = _option(INPUT, None, str, "NAME", "the signals' name, in .mat files of several matrices")
-    motion: str | None = _option(INPUT, None, str, "GLOB", "framewise displacement of ready signals, under INPUT")
-    nodes: str | None = _option(INPUT, None, _path, "TABLE", "regions' name, network and x, y, z; or GIFT's domains")
+    motion: str | None = _option(INPUT, None, str, "GLOB", "their framewise displacement; a pattern likewise")
+    nodes: str | None = _option(INPUT, None, _path, "TABLE",
+        "the regions to analyse, by name or index, with their network and x, y, z; or GIFT's domains")
 
     regions: str = _option(REGIONS, "hdbscan", str, "{hdbscan,atlas,ica}",
         "split the atlas's labels, keep them whole, or run template-constrained ICA")
     atlas: str = _option(REGIONS, "talairach", _atlas, "NAME_OR_PATH",
-        "talairach, brodmann, aal, harvard-oxford, a label image or a BIDS atlas dataset")
+        "talairach, brodmann, aal, harvard-oxford, schaefer100 to schaefer1000, a label image or a BIDS atlas dataset")
     atlas_labels: str | None = _option(REGIONS, None, _path, "TABLE",
         "the labels' names, or the template's domains (default: found beside the image)")
     template: str | None = _option(REGIONS, None, _path, "PATH", "component maps for ICA, such as NeuroMark")
@@ -176,6 +178,8 @@ class Settings:
 
     participants: str | None = _option(STATISTICS, None, _path, "TABLE",
         "table of the columns below (default: INPUT's participants.tsv)", "--participants-file")
+    id_column: str | None = _option(STATISTICS, None, str, "NAME", "that table's column of ids, if it is not plain")
+    na_values: tuple[str, ...] = _option(STATISTICS, (), str, "TEXT", "its codes for a missing value, such as -9999")
     contrast: str | None = _option(STATISTICS, None, str, "COLUMN",
         "a column to test, or session or task for a paired test")
     covariates: tuple[str, ...] = _option(STATISTICS, (), str, "COLUMN", "further columns to adjust for")

@@ -84,7 +84,7 @@ def test_selection_inheritance_resolutions_and_cohorts(tmp_path):
     (root / "filter.json").write_text('{"bold": {"acquisition": "sb", "run": 1, "direction": null}}')
     (chosen,) = find(root, participant_label="sub-01", session_label="b", bids_filter_file=root / "filter.json").runs
     assert chosen.name == "sub-01_ses-b_task-rest_acq-sb_run-01"
-    with pytest.raises(InputError, match="no participant sub-001"):
+    with pytest.raises(InputError, match="001 could be sub-01 or sub-1"):
         find(root, participant_label="001")
 
 

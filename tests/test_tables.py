@@ -1,8 +1,9 @@
 import pytest
 
 from dfnc_nipype import InputError
-from dfnc_nipype.io.label_tables import read_labels, read_nodes
-from dfnc_nipype.statistics.design import person_column, read_participants
+from dfnc_nipype.io.label_tables import read_labels
+from dfnc_nipype.io.node_tables import read_nodes
+from dfnc_nipype.statistics.participants import person_column, read_participants
 
 PEOPLE = ["sub-01", "sub-02", "sub-010"]
 
@@ -25,7 +26,7 @@ def test_participants_as_people_save_them(tmp_path, text):
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        ("1,20\n2,30\n10,40", "leading zeros"),
+        ("1,20\n001,30\n10,40", "both 001 and 1 could be sub-01"),
         ("01,20\n02,thirty\n010,40", "'thirty' for sub-02"),
         ("01,20\n01,21\n02,3", "sub-01 is listed twice"),
     ],

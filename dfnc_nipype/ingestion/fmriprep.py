@@ -9,11 +9,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.exclusions import File
 from dfnc_nipype.ingestion.options import FindOptions
 from dfnc_nipype.ingestion.runs import Run, Study, sample_order, seeded_order
 from dfnc_nipype.ingestion.selection import EXCLUDED, Selection
@@ -47,7 +48,7 @@ def find_bold_runs(options: FindOptions) -> Study:
     root = str(options.input_dir)
     dataset = Dataset(root)
     people = [name[4:] for name in dataset.folder().names if re.fullmatch(r"sub-[A-Za-z0-9+]+", name)]
-    selection = Selection(options, set(people), root)
+    selection = Selection(options, set(people), root, partial(_files_of, dataset))
 
     # The space and the sample come from the same people in every job, whomever it was asked for.
     found: dict[str, list[list[_Bold]]] = {}
@@ -126,6 +127,11 @@ def _person_runs(dataset: Dataset, person: str, selection: Selection | None) -> 
                 run = tuple(entities.get(key, "") for key in RUN_ENTITIES)
                 runs.setdefault(run, []).append(_Bold(folder, name, entities))
     return list(runs.values())
+
+
+def _files_of(dataset: Dataset, person: str) -> list[File]:
+    runs = _person_runs(dataset, person, None)
+    return [(os.path.join(bold.folder.path, bold.name), bold.entities) for versions in runs for bold in versions]
 
 
 def _folders(dataset: Dataset, person: str, datatype: str) -> Iterator[Folder]:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.orientation import time_axis
 from dfnc_nipype.ingestion.runs import Layout, Run
-from dfnc_nipype.io.label_tables import read_nodes
 from dfnc_nipype.io.matrices import MAX_REGIONS, Matrix, read_matrix
 from dfnc_nipype.io.motion import read_motion
+from dfnc_nipype.io.node_tables import read_nodes
 
 N_EXAMINED = 12
 

@@ -72,11 +72,11 @@ def listed_runs(lists: RunLists, options: ListOptions) -> list[Run]:
 
 def listed_study(runs: list[Run], options: ListOptions) -> Study:
     """The study of those ``listed_runs`` that are selected."""
-    selection = Selection(options, {run.participant for run in runs}, "The list of runs")
+    selection = Selection.among(options, runs, "The list of runs")
     runs = [
         replace(run, problem=EXCLUDED) if selection.excludes(run.entities) else run
         for run in runs
-        if selection.wants(split_name(run.source)[0] | run.entities)
+        if selection.wants(run.all_entities)
     ]
     sample = sample_order(runs, options.random_seed)
     if not (selected := study_order(run for run in runs if run.participant in selection.people)):

@@ -34,9 +34,9 @@ def find_ready_runs(options: FindOptions, recall: Recall) -> Study:
     runs = _identify(
         [path for path in _matching(root, str(options.timeseries), "--timeseries") if path not in others], root
     )
-    selection = Selection(options, {run.participant for run in runs}, root)
+    selection = Selection.among(options, runs, root)
     if selection.query:
-        runs = [run for run in runs if selection.wants(split_name(run.source)[0] | run.entities)]
+        runs = [run for run in runs if selection.wants(run.all_entities)]
     selected = [run for run in runs if run.participant in selection.people]
     if not selected:
         raise InputError(f"{root}: no runs found among {options.timeseries} that match the selection. Check the flags.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from dfnc_nipype.errors import InputError, NotFetchedError
 from dfnc_nipype.io.files import require_file
-from dfnc_nipype.io.names import RUN_ENTITIES, run_name
+from dfnc_nipype.io.names import RUN_ENTITIES, run_name, split_name
 from dfnc_nipype.io.paths import run_folder
 
 
@@ -41,6 +41,11 @@ class Run:
     @property
     def name(self) -> str:
         return run_name(self.entities)
+
+    @property
+    def all_entities(self) -> dict[str, str]:
+        """With those of its file's name that tell no runs apart, such as the space."""
+        return split_name(self.source)[0] | self.entities
 
     @property
     def prefix(self) -> str:

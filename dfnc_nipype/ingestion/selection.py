@@ -1,62 +1,63 @@
-"""Which runs the user asked for, and which are to be left out."""
+"""Which runs the user asked for."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
+from itertools import chain
 from typing import Any
 
 from dfnc_nipype.errors import InputError, suggest
+from dfnc_nipype.ingestion.exclusions import File, FilesOf, read_exclusions
+from dfnc_nipype.ingestion.ids import People, matching_labels
 from dfnc_nipype.ingestion.options import SelectionOptions
 from dfnc_nipype.ingestion.runs import Run
-from dfnc_nipype.io.files import read_json, read_text
-from dfnc_nipype.io.names import RUN_ENTITIES, named_entities
-from dfnc_nipype.io.tables import column_key, is_missing, read_columns
+from dfnc_nipype.io.files import read_json
+from dfnc_nipype.io.names import RUN_ENTITIES, run_name
 
 EXCLUDED = "listed in the --exclude file"
-ID_COLUMNS = ("participant_id", "participant", "subject_id", "subject", "subj", "sub", "id")
-_FILTER_ENTITIES = {
-    *RUN_ENTITIES.values(),
-    "echo",
-    "part",
-    "space",
-    "cohort",
-    "res",
-    "den",
-    "desc",
-    "suffix",
-    "datatype",
-    "extension",
-}
+_KEYS = {name: key for key, name in RUN_ENTITIES.items()}
+_IGNORED = ("suffix", "datatype", "extension")
+_FILTER_ENTITIES = {*_KEYS, "echo", "part", "space", "cohort", "res", "den", "desc", *_IGNORED}
+_FLAGS = {"session": "--session-label", "task": "--task-id", "run": "--run-id"}
 
 
 class Selection:
-    """The selection flags, the filter file and the --exclude file, for a study of ``people``."""
+    """The selection flags, the filter file and the --exclude file, for a study of ``people``.
 
-    def __init__(self, options: SelectionOptions, people: Collection[str], root: str) -> None:
-        for label in options.participant_label:
-            if label not in people:
-                raise InputError(
-                    f"{root}: has no participant sub-{label}.{suggest(label, people)} Check --participant-label."
-                )
-        flags = {"session": options.session_label, "task": options.task_id, "run": options.run_id}
-        self.query = _read_filter(options.bids_filter_file) | {
-            name: list(values) for name, values in flags.items() if values
-        }
-        self.people = set(options.participant_label or people)
-        self._root = root
-        self._excluded: dict[str, list[dict[str, str]]] = {}
-        for entry in _read_exclusions(options.exclude, people) if options.exclude else []:
-            self._excluded.setdefault(entry["sub"], []).append(entry)
+    Each label and entry must match something. ``files_of`` is asked about as few people as will show that.
+    """
 
-    def wants(self, entities: Mapping[str, Any]) -> bool:
+    def __init__(self, options: SelectionOptions, people: Collection[str], root: str, files_of: FilesOf) -> None:
+        self._root, self._files_of, self._everybody = root, cache(files_of), People(people)
+        self.people = set(map(self._person, options.participant_label)) or set(people)
+        given = {"session": options.session_label, "task": options.task_id, "run": options.run_id}
+        flags = {name: list(values) for name, values in given.items() if values}
+        self.query = _read_filter(options.bids_filter_file) | flags
+        for name, values in self.query.items():
+            for value in values:
+                self._require(name, value, _FLAGS[name] if name in flags else str(options.bids_filter_file))
+        self._excluded = read_exclusions(options.exclude, self._everybody, self._files_of) if options.exclude else set()
+
+    @classmethod
+    def among(cls, options: SelectionOptions, runs: Iterable[Run], root: str) -> "Selection":
+        """For runs that are all known."""
+        files: dict[str, list[File]] = {}
+        for run in runs:
+            files.setdefault(run.participant, []).append(
+                (run.source, run.all_entities if options.bids_filter_file else run.entities)
+            )
+        return cls(options, files, root, files.__getitem__)
+
+    def wants(self, entities: Mapping[str, str]) -> bool:
         """Whether the flags and the filter select a file, given its entities under the keys that names have."""
-        entities = {RUN_ENTITIES.get(key, key): value for key, value in entities.items()}
         return all(
-            any(_same(name, entities.get(name), value) for value in values) for name, values in self.query.items()
+            any(entities.get(_KEYS.get(name, name)) in self._meant(entities["sub"], name, value) for value in values)
+            for name, values in self.query.items()
         )
 
     def excludes(self, entities: Mapping[str, str]) -> bool:
-        entries = self._excluded.get(entities["sub"], [])
-        return any(all(_same(key, entities.get(key), value) for key, value in entry.items()) for entry in entries)
+        return bool(self._excluded) and not self._excluded.isdisjoint(
+            [(entities["sub"], None), (entities["sub"], run_name(entities))]
+        )
 
     def check_tasks(self, runs: Iterable[Run]) -> None:
         tasks = sorted({run.entities.get("task", "") for run in runs if not self.excludes(run.entities)} - {""})
@@ -66,30 +67,35 @@ class Selection:
                 " pool them."
             )
 
-
-def participant_label(text: str) -> str:
-    """An id as BIDS has it, without sub- and without the punctuation that a label cannot hold."""
-    return re.sub(r"^\W*sub-|[^A-Za-z0-9+]", "", text, flags=re.IGNORECASE)
-
-
-def check_leading_zeros(path: str, labels: Iterable[str], people: Collection[str]) -> None:
-    """Refuse a table whose ids lost their zeros, or changed case, for it would silently miss those people."""
-    labels = set(labels)
-    unmatched = {person.lstrip("0").casefold(): person for person in people if person not in labels}
-    for label in sorted(labels.difference(people)):
-        if person := unmatched.get(label.lstrip("0").casefold()):
+    def _person(self, label: str) -> str:
+        if not (person := self._everybody.find(label, "--participant-label")):
             raise InputError(
-                f"{path}: has {label}, and the study has sub-{person}. Write the id with its leading zeros and letter"
-                " case."
+                f"{self._root}: has no participant sub-{label}.{suggest(label, self._everybody.labels)} Check"
+                " --participant-label."
             )
+        return person
 
+    def _labels(self, person: str, name: str) -> set[str]:
+        key = _KEYS.get(name, name)
+        return {entities[key] for _, entities in self._files_of(person) if key in entities}
 
-def _same(name: str, found: Any, wanted: Any) -> bool:
-    if wanted is None or found is None:
-        return wanted is found
-    if name in ("run", "echo", "res") and str(found).isdigit() and str(wanted).isdigit():
-        return int(found) == int(wanted)
-    return wanted == "*" or str(found) == str(wanted)
+    def _meant(self, person: str, name: str, value: Any) -> Collection[str | None]:
+        """A filter's null asks for files without the entity, and its * for those with it."""
+        if value is None:
+            return {None}
+        if name == "subject" and value != "*":
+            return {self._everybody.find(str(value), "--bids-filter-file")} & {person}
+        labels = self._labels(person, name)
+        return labels if value == "*" else matching_labels(_KEYS.get(name, name), str(value), labels)
+
+    def _require(self, name: str, value: Any, where: str) -> None:
+        everybody = self._everybody.labels
+        if any(self._meant(person, name, value) for person in chain(self.people, everybody)):
+            return
+        if any(map(self._files_of, everybody)):  # else the lack of runs is the fault to report
+            present = sorted({label for person in everybody for label in self._labels(person, name)})
+            has = f"They have {', '.join(present[:20])}" if present else f"Their names give no {name}"
+            raise InputError(f"{self._root}: no runs found with the {name} {value}. {has}. Check {where}.")
 
 
 def _read_filter(path: str | None) -> dict[str, list[Any]]:
@@ -102,39 +108,4 @@ def _read_filter(path: str | None) -> dict[str, list[Any]]:
     }
     for name in query.keys() - _FILTER_ENTITIES:
         raise InputError(f"{path}: {name} is not an entity of BOLD runs.{suggest(name, _FILTER_ENTITIES)}")
-    return {name: values for name, values in query.items() if name not in ("suffix", "datatype", "extension")}
-
-
-def _read_exclusions(path: str, people: Collection[str]) -> list[dict[str, str]]:
-    """Entities to leave out, from lines such as ``sub-01_run-2`` or a table with participant_id."""
-    lines = [re.split(r"[\s,;]+", line.strip(" \t,;")) for line in read_text(path).splitlines()]
-    lines = [[word.strip("\"'") for word in words] for words in lines if words[0] and words[0][0] != "#"]
-    if any(column_key(word) in ID_COLUMNS for words in lines[:1] for word in words):
-        table = read_columns(path)
-        names = next((table[name] for name in ID_COLUMNS if name in table), next(iter(table.values())))
-        extras = [
-            {
-                key: table[name][row].removeprefix(f"{key}-")
-                for key, long in list(RUN_ENTITIES.items())[1:]
-                for name in (key, long, f"{long}_id")
-                if name in table and not is_missing(table[name][row])
-            }
-            for row in range(len(names))
-        ]
-    else:
-        names = [
-            word for words in lines for word in words if word is words[0] or word.startswith("sub-") or word in people
-        ]
-        extras = [{}] * len(names)
-    entries = []
-    for name, extra in zip(names, extras, strict=True):
-        named = named_entities(name) or {"sub": participant_label(name)}
-        entries.append((named if "sub" in named else named_entities(f"sub-{name}")) | extra)
-    check_leading_zeros(path, (entry["sub"] for entry in entries), people)
-    for entry in entries:
-        if entry["sub"] not in people:
-            raise InputError(
-                f"{path}: the study has no participant sub-{entry['sub']}.{suggest(entry['sub'], people)} Correct or"
-                " remove that line."
-            )
-    return entries
+    return {name: values for name, values in query.items() if name not in _IGNORED}

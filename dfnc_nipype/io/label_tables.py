@@ -1,11 +1,10 @@
-"""Tables that name things: an atlas's labels, a template's domains, and --nodes."""
+"""Tables that name things: an atlas's labels, and a template's domains."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import dropwhile
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,8 +16,8 @@ from dfnc_nipype.io.tables import column_key, first_column, is_missing, is_numbe
 
 _EXTENSIONS = (".tsv", ".csv", ".txt", ".xml", ".lut")
 _ID_COLUMNS = ("index", "id", "label_id", "roi_id", "region_id", "value", "label", "roi_label", "roi", "number", "no")
-_NAME_COLUMNS = ("name", "label_name", "roi_name", "region_name", "region", "label", "roi", "node", "structure")
-_NETWORK_COLUMNS = ("network", "network_label", "domain")
+NAME_COLUMNS = ("name", "label_name", "roi_name", "region_name", "region", "label", "roi", "node", "structure")
+NETWORK_COLUMNS = ("network", "network_label", "domain")
 
 
 def table_beside(image: StrPath) -> Path | None:
@@ -43,38 +42,14 @@ def read_labels(path: StrPath) -> dict[int, dict[str, str]]:
         raise InputError(f"{path}: label {twice[0]} is listed twice. Keep one row for each id.")
     return {
         label: {"name": name} | ({} if is_missing(network) else {"network": network})
-        for label, name, network in zip(ids, names, networks or map(_network_in_name, names), strict=True)
+        for label, name, network in zip(ids, names, networks or map(network_in_name, names), strict=True)
         if not is_missing(name)
     }
 
 
 def read_domains(path: StrPath) -> dict[int, dict[str, str]]:
     """A template's components by number, from a label table or from GIFT's lines such as ``SC, 1, 2, 3``."""
-    return _gift_domains(path) or read_labels(path)
-
-
-def read_nodes(path: StrPath) -> list[dict[str, Any]]:
-    """A row a region, with what it has of ``name``, ``network``, ``x``, ``y`` and ``z``; or GIFT's domains."""
-    domains = _gift_domains(path)
-    if len({row["network"] for row in domains.values()}) < len(domains):  # else it is a plain list, with numbers
-        if lacking := set(range(1, len(domains) + 1)) - domains.keys():
-            raise InputError(f"{path}: gives component {min(lacking)} no domain. List each component once.")
-        return [domains[number] for number in sorted(domains)]
-    table = read_columns(path)
-    columns: dict[str, Any] = {
-        "name": first_column(table, _NAME_COLUMNS),
-        "network": first_column(table, _NETWORK_COLUMNS),
-    }
-    if {"x", "y", "z"} <= table.keys():
-        columns |= dict(zip("xyz", to_numbers([table[axis] for axis in "xyz"], path).tolist(), strict=True))
-    columns = {key: values for key, values in columns.items() if values is not None}
-    if not columns:
-        cells = read_rows(path).cells
-        if len(cells[0]) > 1:
-            raise InputError(f"{path}: no column is called name, network, or x, y and z. Add a header with those.")
-        columns = {"name": [row[0] for row in cells]}
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return [{key: value for key, value in row.items() if not is_missing(str(value))} for row in rows]
+    return gift_domains(path) or read_labels(path)
 
 
 def complete_names(known: dict[int, dict[str, str]], labels: list[int], kind: str) -> dict[int, dict[str, str]]:
@@ -91,7 +66,7 @@ def unique_names(names: Iterable[str], numbers: Iterable[int]) -> list[str]:
     return [name if counts[name] == 1 else f"{name}_{number}" for name, number in zip(names, numbers, strict=True)]
 
 
-def _gift_domains(path: StrPath) -> dict[int, dict[str, str]]:
+def gift_domains(path: StrPath) -> dict[int, dict[str, str]]:
     """Empty if the file has another form."""
     cells = ([cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in read_text(path).splitlines())
     filled = filter(None, (list(filter(None, row)) for row in cells))
@@ -104,7 +79,7 @@ def _gift_domains(path: StrPath) -> dict[int, dict[str, str]]:
     return {number: {"name": f"{domain}_{number:02d}", "network": domain} for number, domain in members}
 
 
-def _network_in_name(name: str) -> str:
+def network_in_name(name: str) -> str:
     match = re.match(r"\d+Networks_[LR]H_([A-Za-z]+)", name)  # Schaefer's names
     return match[1] if match else ""
 
@@ -119,7 +94,7 @@ def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]
         return [int(match[1]) for match in plain if match], [match[2] for match in plain if match], None
 
     cells = read_rows(path).cells
-    headed = any(column_key(cell) in _ID_COLUMNS + _NAME_COLUMNS for cell in cells[0]) or not any(
+    headed = any(column_key(cell) in _ID_COLUMNS + NAME_COLUMNS for cell in cells[0]) or not any(
         map(is_number, cells[0])
     )
     table = (
@@ -130,14 +105,14 @@ def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]
     ids = first_column(numeric, _ID_COLUMNS)
     if ids is None and (len(numeric) == 1 or (not headed and "0" in numeric)) and not text.keys() & {"index", "id"}:
         ids = next(iter(numeric.values()))
-    names = first_column(text, [*_NAME_COLUMNS, *text])
+    names = first_column(text, [*NAME_COLUMNS, *text])
     values = to_numbers([ids or ["nan"]], path)[0]
     if names is None or not np.array_equal(values, np.rint(values)):
         raise InputError(
             f"{path}: names are matched to labels by id, and this table has no full column of whole-number ids "
             "beside one of names. Give it columns called index and name."
         )
-    return values.astype(int).tolist(), names, first_column(table, _NETWORK_COLUMNS)
+    return values.astype(int).tolist(), names, first_column(table, NETWORK_COLUMNS)
 
 
 def _xml_labels(path: StrPath) -> tuple[list[int], list[str], None]:

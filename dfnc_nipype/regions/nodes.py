@@ -6,7 +6,8 @@ from typing import Any
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.runs import Layout
-from dfnc_nipype.io.label_tables import read_nodes, unique_names
+from dfnc_nipype.io.label_tables import unique_names
+from dfnc_nipype.io.node_tables import read_nodes
 from dfnc_nipype.regions.options import ComponentOptions
 from dfnc_nipype.regions.parcellation import read_regions
 from dfnc_nipype.regions.templates import load_template

@@ -15,8 +15,9 @@ from dfnc_nipype.io.output_tables import write_table
 from dfnc_nipype.measures.kinds import descriptions, tested_columns
 from dfnc_nipype.results import Results
 from dfnc_nipype.statistics.columns import COLUMNS
-from dfnc_nipype.statistics.design import paired_entity, person_column, read_participants
+from dfnc_nipype.statistics.design import paired_entity
 from dfnc_nipype.statistics.options import CheckOptions
+from dfnc_nipype.statistics.participants import person_column, read_participants
 from dfnc_nipype.statistics.sites import read_sites
 
 _MIN_PEOPLE = 8  # below this, the approximate p of a rank correlation is far too small

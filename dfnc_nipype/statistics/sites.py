@@ -6,7 +6,8 @@ import pandas as pd
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.tables import column_key
-from dfnc_nipype.statistics.design import SITE_COLUMNS, person_column, read_participants
+from dfnc_nipype.statistics.design import SITE_COLUMNS
+from dfnc_nipype.statistics.participants import person_column, read_participants
 
 _SESSION_COLUMNS = ("session_id", "session", "ses", "visit")
 
