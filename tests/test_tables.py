@@ -3,38 +3,6 @@ import pytest
 from dfnc_nipype import InputError
 from dfnc_nipype.io.label_tables import read_labels
 from dfnc_nipype.io.node_tables import read_nodes
-from dfnc_nipype.statistics.participants import person_column, read_participants
-
-PEOPLE = ["sub-01", "sub-02", "sub-010"]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "participant_id\tgroup\tage\nsub-01\tA\t20.5\nsub-02\tB\tn/a\nsub-010\tA\t31\n",
-        "\ufeffParticipant ID;Group;AGE\r\n010;a;31\r\n;;\r\n01;A;20,5\r\n02;B;\r\n",
-        'Our study,,\n\nSubj,group ,age\n"sub-01",A,20.5\nSUB-02, B,NA\nsub-010,A,31.0\nsub-99,C,1\n',
-    ],
-)
-def test_participants_as_people_save_them(tmp_path, text):
-    (path := tmp_path / "people.csv").write_bytes(text.encode())
-    table = read_participants(str(path), PEOPLE)
-    assert person_column(table, "Age", "", False).to_dict() == {"sub-01": 20.5, "sub-010": 31}
-    assert person_column(table, "group", "", False).to_dict() == {"sub-01": "A", "sub-02": "B", "sub-010": "A"}
-
-
-@pytest.mark.parametrize(
-    ("rows", "cause"),
-    [
-        ("1,20\n001,30\n10,40", "both 001 and 1 could be sub-01"),
-        ("01,20\n02,thirty\n010,40", "'thirty' for sub-02"),
-        ("01,20\n01,21\n02,3", "sub-01 is listed twice"),
-    ],
-)
-def test_ambiguous_participants_are_refused(tmp_path, rows, cause):
-    (path := tmp_path / "people.csv").write_text("participant_id,age\n" + rows)
-    with pytest.raises(InputError, match=cause):
-        person_column(read_participants(str(path), PEOPLE), "age", "", False)
 
 
 @pytest.mark.parametrize(

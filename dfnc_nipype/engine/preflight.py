@@ -53,9 +53,9 @@ def check_study(study: Study, settings: Settings, level: str) -> None:
         from dfnc_nipype.statistics.sites import read_sites
 
         runs = pd.DataFrame([run.identifiers for run in study.runs if run.problem is None])
-        plan_test(settings.options(ContrastOptions), runs)
+        plan_test(options := settings.options(ContrastOptions), runs)
         if settings.adjust:
-            read_sites(settings.participants_file, runs)
+            read_sites(options, runs)
 
 
 def _require_a_run(study: Study, settings: Settings, level: str) -> None:

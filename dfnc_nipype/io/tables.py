@@ -1,21 +1,28 @@
-"""Reading text tables as people save them."""
+"""Reading tables as people save them: as text with any separator, or as a workbook."""
 
 import csv
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
-
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.core.words import listing
+from dfnc_nipype.errors import InputError, suggest
+from dfnc_nipype.io.cells import SPREADSHEET_ERROR, decimal_marks
+from dfnc_nipype.io.cells import is_missing as is_missing
+from dfnc_nipype.io.cells import is_number as is_number
+from dfnc_nipype.io.cells import to_numbers as to_numbers
 from dfnc_nipype.io.files import StrPath, read_text, reading
+from dfnc_nipype.io.workbooks import Sheet, is_workbook, read_workbook
 
-MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null", "none", "-", "."})
-_NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])", re.IGNORECASE)
 _DELIMITERS = ("\t", ";", "|", ",", " ")
+_NOT_RAISED = re.compile(r"[^²³¹\u2070-\u209f\u2460-\u24ff]+")  # a footnote's mark must not become a digit
+
+_Numbered = list[tuple[int, list[str]]]
 
 
 class Rows(NamedTuple):
@@ -24,39 +31,69 @@ class Rows(NamedTuple):
     blank_lines: list[int]  # lines of separators alone
 
 
+@dataclass(frozen=True)
+class Table:
+    """The rows below a header, by column."""
+
+    path: str
+    headings: list[str]
+    columns: list[list[str]]
+    lines: list[int]
+    delimiter: str  # empty for a workbook
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return list(map(column_key, self.headings))
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """Those of the table as a whole. Semicolons are written where a point may part thousands."""
+        shown = decimal_marks(chain.from_iterable(self.columns))
+        return {"."} if len(shown) == 2 or not (shown or self.delimiter == ";") else shown
+
+    def has(self, name: str) -> bool:
+        return bool(key := column_key(name)) and key in self.keys
+
+    def lacks(self, name: str) -> InputError:
+        known = listing(filter(None, self.keys), 40)
+        return InputError(f"{self.path}: has no column {name}.{suggest(column_key(name), self.keys)} It has {known}.")
+
+    def find(self, name: str) -> int:
+        """The place of the column that a user names: by its very heading, or else by ``column_key``."""
+        if not self.has(name):
+            raise self.lacks(name)
+        key = column_key(name)
+        alike = [place for place, other in enumerate(self.keys) if other == key]
+        places = [place for place in alike if self.headings[place] == name] or alike
+        if any(self.columns[place] != self.columns[places[0]] for place in places):
+            raise InputError(f"{self.path}: two columns are called {key}. Rename one.")
+        return places[0]
+
+    def where(self, row: int) -> str:
+        return f"{'line' if self.delimiter else 'row'} {self.lines[row]}"
+
+
 def read_rows(path: StrPath, ragged: bool = True) -> Rows:
     """A file's cells, whichever separator it uses. With ``ragged``, short rows end in empty cells."""
-    text = unicodedata.normalize("NFKC", read_text(path))  # no-break spaces, full-width digits
-    if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8.")
-    lines = text.split("\n")
-    content = [line for line in lines if line.strip(" \t,;|") and not line.startswith(("#", "sep="))]
-    if not content:
-        raise InputError(f"{path}: the table is empty. Check that it was saved whole.")
-    delimiter, width = _layout(content[:: len(content) // 20 + 1])
-    with reading(path, "a table", "Check its quotation marks."):
-        reader = csv.reader(_prepare(lines, delimiter), delimiter=delimiter, skipinitialspace=True)
-        numbered = [(reader.line_num, list(map(str.strip, row))) for row in reader]
-    blank = [line for line, row in numbered if len(row) > 1 and not any(row)]
-    numbered = _without_titles([(line, row) for line, row in numbered if any(row)], width)
+    if is_workbook(path):
+        return _sheet_rows(_sheets(path, only_one=True).popitem()[1], path)
+    return _text_rows(path, _DELIMITERS if ragged else ())[0]
 
-    for line, row in numbered:
-        if any(row[width:]) or (len(row) < width - (not numbered[-1][1][-1]) and not ragged):
-            raise InputError(f"{path}: line {line} has {len(row)} cells, where others have {width}. Correct that line.")
-    cells = [row if len(row) == width else (row + [""] * width)[:width] for _, row in numbered]
-    filled = [column for column in range(width) if any(row[column] for row in cells)]
-    if filled and (filled[0] or filled[-1] < width - 1):
-        cells = [row[filled[0] : filled[-1] + 1] for row in cells]
-    return Rows(cells, [line for line, _ in numbered], blank)
+
+def read_tables(path: StrPath, only_one: bool = False) -> dict[str, Table]:
+    """The table of each of a workbook's sheets, by name; or a text file's one."""
+    if is_workbook(path):
+        return {name: _table(path, _sheet_rows(sheet, path), "") for name, sheet in _sheets(path, only_one).items()}
+    # Between spaces, nothing shows which of a short row's cells is the empty one.
+    return {"": _table(path, *_text_rows(path, [delimiter for delimiter in _DELIMITERS if delimiter != " "]))}
 
 
 def read_columns(path: StrPath) -> dict[str, list[str]]:
     """A table with a header, by column, under names made plain by ``column_key``."""
-    header, *rows = read_rows(path).cells
-    keys = [column_key(name) for name in header]
-    if twice := [name for name, count in Counter(keys).items() if name and count > 1]:
+    (table,) = read_tables(path, only_one=True).values()
+    if twice := [name for name, count in Counter(table.keys).items() if name and count > 1]:
         raise InputError(f"{path}: two columns are called {twice[0]}. Rename one.")
-    return {key: [row[column] for row in rows if row != header] for column, key in enumerate(keys)}
+    return dict(zip(table.keys, table.columns, strict=True))
 
 
 def column_key(name: str) -> str:
@@ -68,29 +105,101 @@ def first_column(table: dict[str, list[str]], names: Iterable[str]) -> list[str]
     return next((table[name] for name in names if name in table), None)
 
 
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+def _table(path: StrPath, rows: Rows, delimiter: str) -> Table:
+    header = rows.cells[0]
+    body = [index for index, row in enumerate(rows.cells) if row != header]
+    columns = [list(column[1:]) for column in zip(header, *(rows.cells[index] for index in body), strict=True)]
+    return Table(str(path), header, columns, [rows.lines[index] for index in body], delimiter)
 
 
-def is_missing(cell: str) -> bool:
-    return cell.casefold() in MISSING
+def _sheets(path: StrPath, only_one: bool) -> dict[str, Sheet]:
+    if not (sheets := read_workbook(path)):
+        raise _empty(path)
+    if only_one and len(sheets) > 1:
+        raise InputError(f"{path}: has the sheets {listing(sheets)}. Hide or delete all but the one that is meant.")
+    return sheets
 
 
-def to_numbers(cells: Sequence[Sequence[str]], path: StrPath, lines: Sequence[int] | None = None) -> np.ndarray:
-    """Cells as numbers, with NaN for missing ones. A comma is a decimal mark if no cell has a point."""
+def _sheet_rows(sheet: Sheet, path: StrPath) -> Rows:
+    numbered = [(line, [_plain(cell).strip() for cell in row]) for line, row in sheet.items()]
+    blank = [line for line in range(1, max(sheet)) if line not in sheet]
+    # Empty margins would hide that a table has one column.
+    margin = min(next((place for place, cell in enumerate(row) if cell), 0) for _, row in numbered)
+    numbered = [(line, row[margin:]) for line, row in numbered]
+    width = len(numbered[0][1])
+    return _trimmed(_without_titles(numbered, width), width, blank, path)
+
+
+def _text_rows(path: StrPath, may_be_ragged: Sequence[str]) -> tuple[Rows, str]:
+    """The rows and their separator. Rows may be short if that is one of ``may_be_ragged``."""
+    text = _plain(read_text(path))
+    if "\0" in text:
+        raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8.")
+    lines = text.split("\n")
+    content = [line for line in lines if line.strip(" \t,;|") and not line.startswith(("#", "sep="))]
+    if not content:
+        raise _empty(path)
+    with reading(path, "a table", "Check its quotation marks."):
+        delimiter, width = _layout(content[:: len(content) // 20 + 1])
+        numbered = _split(list(_prepare(lines, delimiter)), delimiter, width, path)
+    blank = [line for line, row in numbered if len(row) > 1 and not any(row)]
+    numbered = _without_titles([(line, row) for line, row in numbered if any(row)], width)
+    for line, row in numbered:
+        if any(row[width:]) or (len(row) < width - (not numbered[-1][1][-1]) and delimiter not in may_be_ragged):
+            raise InputError(f"{path}: line {line} has {len(row)} cells, where others have {width}. Correct that line.")
+    return _trimmed(numbered, width, blank, path), delimiter
+
+
+def _split(lines: list[str], delimiter: str, width: int, path: StrPath) -> _Numbered:
+    """Each row with its first line. A quoted cell may span lines, as long as those are not rows themselves."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows: _Numbered = []
+
+    def unclosed(start: int) -> InputError:
+        place = len(next(csv.reader([lines[start][:100_000]], delimiter=delimiter, skipinitialspace=True))) - 1
+        header = next((row for _, row in rows if len(row) == width and all(row[1:])), [])
+        column = header[place] if place < len(header) and not is_number(header[place]) else ""
+        return InputError(
+            f"{path}: line {start + 1}, column {column or place + 1}: a quotation mark opens there, and swallows the"
+            " rows below. Close or remove it."
+        )
+
+    start = 0
     try:
-        return np.array(cells, float)
-    except ValueError:
-        pass
-    mark = "." if any("." in cell and is_number(cell) for row in cells for cell in row) else ","
-    values = np.full((len(cells), len(cells[0])), np.nan)
-    for index, row in enumerate(cells):
-        try:
-            values[index] = ["nan" if is_missing(cell) else cell.replace(mark, ".").replace("−", "-") for cell in row]
-        except ValueError as error:
-            where = f"line {lines[index]}: " if lines else ""
-            raise InputError(f"{path}: {where}{error}. Write plain numbers, and n/a for missing ones.") from None
-    return values
+        for row in reader:
+            if len(own := [line for line in lines[start : reader.line_num] if not line.isspace()]) > 1:
+                never_closed = reader.line_num == len(lines) and row[-1].endswith("\n")
+                n_full = sum(line.count(delimiter) >= width - 1 for line in own)
+                is_misshapen = len(row) != width and any("\n" in cell and delimiter in cell for cell in row)
+                if never_closed or n_full > 1 or is_misshapen:
+                    raise unclosed(start)
+            rows.append((start + 1, list(map(str.strip, row))))
+            start = reader.line_num
+    except csv.Error:
+        if reader.line_num > start + 1:  # the cell has outgrown the parser's limit
+            raise unclosed(start) from None
+        raise
+    return rows
+
+
+def _trimmed(numbered: _Numbered, width: int, blank: list[int], path: StrPath) -> Rows:
+    """Rows of one length, without empty columns at the sides."""
+    if not numbered:
+        raise _empty(path)
+    cells = [row if len(row) == width else (row + [""] * width)[:width] for _, row in numbered]
+    filled = [column for column in range(width) if any(row[column] for row in cells)]
+    if filled and (filled[0] or filled[-1] < width - 1):
+        cells = [row[filled[0] : filled[-1] + 1] for row in cells]
+    return Rows(cells, [line for line, _ in numbered], blank)
+
+
+def _empty(path: StrPath) -> InputError:
+    return InputError(f"{path}: the table is empty. Check that it was saved whole.")
+
+
+def _plain(text: str) -> str:
+    """Without no-break spaces and full-width digits."""
+    return text if text.isascii() else _NOT_RAISED.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
 
 
 def _prepare(lines: Iterable[str], delimiter: str) -> Iterable[str]:
@@ -117,14 +226,12 @@ def _layout(lines: Sequence[str]) -> tuple[str, int]:
     return "\t", 1
 
 
-def _without_titles(rows: list[tuple[int, list[str]]], width: int) -> list[tuple[int, list[str]]]:
+def _without_titles(rows: _Numbered, width: int) -> _Numbered:
     """Drop comments, and lines of prose above the table. AFNI and NumPy write their header as a comment."""
 
     def is_comment(row: list[str]) -> bool:
         first = row[0]
-        return first[:1] == "#" and not (
-            _SPREADSHEET_ERROR.fullmatch(first) or (first == "#" and len(row) == width > 2)
-        )
+        return first[:1] == "#" and not (SPREADSHEET_ERROR.fullmatch(first) or (first == "#" and len(row) == width > 2))
 
     def is_title(row: list[str]) -> bool:
         filled = [cell for cell in row if cell]

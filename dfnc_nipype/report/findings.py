@@ -74,6 +74,8 @@ def warnings(results: Results) -> Iterator[str]:
         yield (
             f"The tests leave out {count(len(left_out), 'person', 'people')} with missing values: {listing(left_out)}."
         )
+    tables = ["statistics", "state_checks"] if results.contrast else ["state_checks"]
+    yield from dict.fromkeys(note for name in tables for note in results.sidecar(name).get("Notes", []))
     yield from results.model.warnings
 
 

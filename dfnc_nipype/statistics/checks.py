@@ -1,7 +1,6 @@
 """Tables that show how far the states can be trusted: who is in them, motion, sites and repeats."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,10 @@ from dfnc_nipype.io.files import Place
 from dfnc_nipype.io.output_tables import write_table
 from dfnc_nipype.measures.kinds import descriptions, tested_columns
 from dfnc_nipype.results import Results
-from dfnc_nipype.statistics.columns import COLUMNS
+from dfnc_nipype.statistics.columns import COLUMNS, noted
 from dfnc_nipype.statistics.design import paired_entity
 from dfnc_nipype.statistics.options import CheckOptions
-from dfnc_nipype.statistics.participants import person_column, read_participants
+from dfnc_nipype.statistics.participants import read_participants
 from dfnc_nipype.statistics.sites import read_sites
 
 _MIN_PEOPLE = 8  # below this, the approximate p of a rank correlation is far too small
@@ -39,7 +38,8 @@ def write_checks(place: Place, results: Results, by_state: Mapping[str, Any], op
     motion = runs.groupby("participant_id")["mean_fd"].mean().dropna()
     if len(motion) >= _MIN_PEOPLE and motion.nunique() > 1:
         states = states.join(_motion_effects(shares.loc[motion.index], motion))
-    if (sites := _sites(options, runs)) is not None:
+    sites, notes = _sites(options, runs)
+    if sites is not None:
         table = shares.groupby(sites).mean()
         table.insert(0, "n_people", sites.value_counts())
         write_table(
@@ -51,21 +51,25 @@ def write_checks(place: Place, results: Results, by_state: Mapping[str, Any], op
         )
         if 1 < len(table) < len(sites) - 1:
             states = states.join(_site_effects(shares.loc[sites.index], sites))
-    write_table(place, paths.in_group("state_checks"), states, COLUMNS)
+    write_table(place, paths.in_group("state_checks"), states, COLUMNS, noted(notes))
     if len(table := _reliability(runs, results.n_states, paired_entity(options.contrast, runs))):
         write_table(place, paths.in_group("reliability"), table, COLUMNS)
 
 
-def _sites(options: CheckOptions, runs: pd.DataFrame) -> pd.Series | None:
-    """Each person's sites, or else their block, if the participants table happens to give one. Its name says which."""
-    path, people = options.participants_file or "", runs["participant_id"]
-    with suppress(InputError):  # a test that needs them has refused already
-        if (sites := read_sites(options.participants_file, runs)) is not None:
-            return sites.dropna().groupby(people).agg(lambda own: " + ".join(sorted(set(own)))).rename("site")
+def _sites(options: CheckOptions, runs: pd.DataFrame) -> tuple[pd.Series | None, list[str]]:
+    """Each person's sites, or else their block, under a name that says which; and notes on how they were read."""
+    notes = []
+    try:
+        if sites := read_sites(options, runs):
+            by_person = sites.by_run.dropna().groupby(runs["participant_id"])
+            return by_person.agg(lambda own: " + ".join(sorted(set(own)))).rename("site"), sites.notes
+    except InputError as error:  # a test that needs them has refused already
+        cause = error.message.removeprefix(f"{options.participants_file}: ")
+        notes.append(f"The states were not checked against sites. In the participants table: {cause}")
     if not options.blocks:
-        return None
-    blocks = person_column(read_participants(path, set(people)), options.blocks, path, categorical=True)
-    return blocks.rename(options.blocks)
+        return None, notes
+    blocks = read_participants(options, runs).column(options.blocks, categorical=True)
+    return blocks.by_person().rename(options.blocks), notes + blocks.notes
 
 
 def _motion_effects(shares: pd.DataFrame, motion: pd.Series) -> pd.DataFrame:

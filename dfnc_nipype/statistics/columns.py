@@ -60,3 +60,8 @@ def effect_names(unit: str, kind: str, contrast: str) -> tuple[str, str]:
     """The unit of the effect on a measure in ``unit``, and the name of its effect size, for a kind of contrast."""
     by_kind = {"slope": f"{unit} per unit of {contrast}", "levels": "partial eta squared"}
     return by_kind.get(kind, unit), _EFFECT_SIZES[kind]
+
+
+def noted(notes: list[str]) -> dict[str, list[str]]:
+    """For a sidecar: how the participants table was read, if there is anything to tell. The report lists it."""
+    return {"Notes": notes} if notes else {}

@@ -17,7 +17,7 @@ from dfnc_nipype.measures.kinds import descriptions, state_measures, tested_colu
 from dfnc_nipype.measures.sequences import tally_runs
 from dfnc_nipype.results import Results
 from dfnc_nipype.statistics.adjustment import Adjustment, acquisition_terms, adjust
-from dfnc_nipype.statistics.columns import COLUMNS, effect_names
+from dfnc_nipype.statistics.columns import COLUMNS, effect_names, noted
 from dfnc_nipype.statistics.design import Plan, plan_test
 from dfnc_nipype.statistics.edge_tests import blend_directions, compare_edges
 from dfnc_nipype.statistics.linear_model import Design, RobustModel, false_discovery_rates, permutation_test
@@ -71,7 +71,7 @@ def write_statistics(place: Place, results: Results, options: ContrastOptions) -
         "CannotBeToldFrom": adjustment.inseparable,
         "Permutations": options.permutations,
         "Contrast": to_plain(contrast),
-    }
+    } | noted(plan.notes)
     left_out = pd.DataFrame({"participant_id": list(plan.left_out), "reason": list(plan.left_out.values())})
     write_table(place, paths.in_group("statistics"), table, COLUMNS, about)
     write_table(place, paths.in_group("statistics_values"), _tested_values(measures, plan), COLUMNS | descriptions())
@@ -109,8 +109,9 @@ def _adjustment(plan: Plan, runs: pd.DataFrame, members: list[Members], options:
     if not options.adjust:
         return Adjustment(plan.design(), [], [], False)
     units = [rows for level in members for rows in level]
-    own = runs.iloc[np.concatenate(units)].set_axis(np.repeat(range(len(units)), list(map(len, units))))
-    terms = acquisition_terms(own, read_sites(options.participants_file, own, plan.name))
+    rows, unit = np.concatenate(units), np.repeat(range(len(units)), list(map(len, units)))
+    sites = read_sites(options, runs, plan.name)
+    terms = acquisition_terms(runs.iloc[rows].set_axis(unit), sites.by_run.iloc[rows].set_axis(unit) if sites else None)
     return adjust(plan, {name: _response(np.split(one.to_numpy(), len(members))) for name, one in terms.items()})
 
 

@@ -12,20 +12,8 @@ from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.names import RUN_ENTITIES
 from dfnc_nipype.io.tables import column_key
 from dfnc_nipype.statistics.options import ContrastOptions
-from dfnc_nipype.statistics.participants import person_column, read_participants
-
-SITE_COLUMNS = (
-    "site",
-    "site_id",
-    "siteid",
-    "site_id_l",
-    "site_name",
-    "scan_site",
-    "centre",
-    "center",
-    "scanner",
-    "scanner_id",
-)
+from dfnc_nipype.statistics.participants import read_participants
+from dfnc_nipype.statistics.sites import SITE_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -38,6 +26,7 @@ class Plan:
     entity: str | None  # the column of the metrics that a paired contrast compares
     blocks: str | None
     name: str
+    notes: list[str]  # on how the participants table was read
 
     @property
     def kind(self) -> str:
@@ -98,16 +87,20 @@ def plan_test(options: ContrastOptions, runs: pd.DataFrame) -> Plan:
             f"{path}: {contrast} is both the contrast and a covariate or block, so it is confounded with itself. Name"
             " it once."
         )
-    values = pd.DataFrame(index=people)
+    values, notes = pd.DataFrame(index=people), []
     if names:
-        table = read_participants(path, people)
+        table = read_participants(options, runs)
         codes = set(map(column_key, [*options.categorical, options.blocks or "", *SITE_COLUMNS]))
         for name in names:
-            values[column_key(name)] = person_column(table, name, path, column_key(name) in codes)
+            column = table.column(name, column_key(name) in codes)
+            values[column_key(name)] = column.by_person()
+            notes += column.notes
         for person, row in values[values.isna().any(axis=1)].iterrows():
             absent = ", ".join(row.index[row.isna()])
             left_out[person] = (
-                f"no value for {absent}" if person in table.index else f"not listed in {os.path.basename(path)}"
+                f"no value for {absent}"
+                if person in table.rows_of_person
+                else f"not listed in {os.path.basename(path)}"
             )
     values = values.drop(list(left_out))
     if not entity:
@@ -122,7 +115,7 @@ def plan_test(options: ContrastOptions, runs: pd.DataFrame) -> Plan:
             values[values.columns[0]] = (tested == tested.max()) * 1.0
         elif tested.dtype.kind != "f":
             levels = sorted(set(tested))
-    plan = Plan(values, left_out, levels, entity, options.blocks and column_key(options.blocks), contrast)
+    plan = Plan(values, left_out, levels, entity, options.blocks and column_key(options.blocks), contrast, notes)
     model = RobustModel(plan.design(), np.arange(len(values))) if len(values) > 2 else None
     if model and model.confounded:
         others = names if entity else names[1:]

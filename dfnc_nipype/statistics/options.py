@@ -4,8 +4,16 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckOptions:
+class TableOptions:
+    """How the participants table is read."""
+
     participants_file: str | None
+    id_column: str | None
+    na_values: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions(TableOptions):
     contrast: str | None
     blocks: str | None
 
