@@ -14,6 +14,7 @@ from dfnc_nipype.settings import LEVELS, OPTIONS, RUNNING, Settings
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _SWITCHES = ("dry_run", "reports_only", "write_graph", "verbose", "ignored")  # which are no settings
+_OFF_AT_ZERO = ("smoothing", "spike_thresh", "dummy_scans", "high_pass")  # and whose default is None
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -127,11 +128,25 @@ def _dispatch(given: dict[str, Any], config_file: str | None, level: str, switch
 
 
 def _read_config(path: str) -> dict[str, Any]:
-    from dfnc_nipype.io.files import read_yaml
+    """Each value means what the same text would after its flag."""
+    from dfnc_nipype.io.settings_files import as_switch, read_settings
 
-    values = {}
-    for key, value in read_yaml(path).items():
-        if (name := str(key).lstrip("-").replace("-", "_")) not in OPTIONS:
+    content, values = read_settings(path, as_written=True), {}
+    is_saved = 2 * len(content) > len(OPTIONS)  # as an OUTPUT's are, which list the defaults too
+    for key, value in content.items():
+        if (name := key.lstrip("-").replace("-", "_")) not in OPTIONS:
             raise InputError(f"{path}: {key} is not a setting.{suggest(name, OPTIONS)} See dfnc-nipype --help.")
-        values[name] = value
+        if name in values:
+            raise InputError(f"{path}: {name} is given twice. Keep one.")
+        default = OPTIONS[name].default
+        if value is None and (default not in (None, (), "") or (name in _OFF_AT_ZERO and not is_saved)):
+            raise InputError(
+                f"{path}: {key} is null or empty, which is ambiguous: it may mean the default, or off. Remove it for"
+                f" the default, or give a value ({flag(name)}: {OPTIONS[name].metadata['help']})."
+            )
+        items = value if default == () and isinstance(value, list) else [value]
+        if value is not None and not all(isinstance(item, str | bool) for item in items):
+            expected = "a list of values, with null in quotes if it is one" if default == () else "one value"
+            raise InputError(f"{path}: {key} takes {expected}, not {value!r}. Correct it.")
+        values[name] = as_switch(value) if isinstance(default, bool) else value
     return values

@@ -24,8 +24,9 @@ from dfnc_nipype.ingestion.runs import Study
 from dfnc_nipype.interfaces.base import Stage
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.derivatives import describe_dataset
-from dfnc_nipype.io.files import read_yaml, to_plain, write_bytes, write_json
+from dfnc_nipype.io.files import to_plain, write_bytes, write_json
 from dfnc_nipype.io.identity import fingerprint
+from dfnc_nipype.io.settings_files import read_settings
 from dfnc_nipype.plugins.multiproc import LocalPlugin
 from dfnc_nipype.plugins.progress import Progress
 from dfnc_nipype.plugins.resources import allocated_cpus, allocated_megabytes
@@ -40,7 +41,7 @@ _SCHEDULER_GB = 0.2
 
 class Scheduler:
     def __init__(self, settings: Settings, verbose: bool) -> None:
-        chosen = read_yaml(settings.use_plugin) if settings.use_plugin else {}
+        chosen = read_settings(settings.use_plugin) if settings.use_plugin else {}
         self._plugin, self._arguments = chosen.get("plugin", settings.plugin), chosen.get("plugin_args") or {}
         if not hasattr(plugins, f"{self._plugin}Plugin") or chosen.keys() - {"plugin", "plugin_args"}:
             raise InputError(

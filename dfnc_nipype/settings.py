@@ -178,8 +178,9 @@ class Settings:
 
     participants: str | None = _option(STATISTICS, None, _path, "TABLE",
         "table of the columns below (default: INPUT's participants.tsv)", "--participants-file")
-    id_column: str | None = _option(STATISTICS, None, str, "NAME", "that table's column of ids, if it is not plain")
-    na_values: tuple[str, ...] = _option(STATISTICS, (), str, "TEXT", "its codes for a missing value, such as -9999")
+    id_column: str | None = _option(STATISTICS, None, str, "NAME", "that table's column of ids, by heading or number")
+    na_values: tuple[str, ...] = _option(STATISTICS, (), str, "TEXT",
+        "its codes for a missing value, such as -9999, or age=99 for one column; not:999 says that 999 is none")
     contrast: str | None = _option(STATISTICS, None, str, "COLUMN",
         "a column to test, or session or task for a paired test")
     covariates: tuple[str, ...] = _option(STATISTICS, (), str, "COLUMN", "further columns to adjust for")

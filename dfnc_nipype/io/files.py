@@ -133,16 +133,6 @@ def read_typed(path: StrPath, kind: type[Typed]) -> Typed:
         return from_plain(read_json(path), kind)
 
 
-def read_yaml(path: StrPath) -> dict[str, Any]:
-    import yaml
-
-    with reading(path, "YAML or JSON", "Correct it."):
-        content = yaml.safe_load(read_text(path))
-    if not isinstance(content, dict):
-        raise InputError(f"{path}: expected lines such as `name: value`.")
-    return content
-
-
 @contextmanager
 def reading(path: StrPath, kind: str, remedy: str = "It may be damaged: copy or make it again.") -> Iterator[None]:
     """Turn a failure to read the user's file into a message for the user. Parsers raise all kinds on damaged files."""
