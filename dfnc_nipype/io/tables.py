@@ -20,6 +20,7 @@ from dfnc_nipype.io.files import StrPath, read_text, reading
 from dfnc_nipype.io.workbooks import Sheet, is_workbook, read_workbook
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
+_QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*+(?:""[^"]*+)*+"')
 _NOT_RAISED = re.compile(r"[^²³¹\u2070-\u209f\u2460-\u24ff]+")  # a footnote's mark must not become a digit
 
 _Numbered = list[tuple[int, list[str]]]
@@ -76,7 +77,8 @@ class Table:
 def read_rows(path: StrPath, ragged: bool = True) -> Rows:
     """A file's cells, whichever separator it uses. With ``ragged``, short rows end in empty cells."""
     if is_workbook(path):
-        return _sheet_rows(_sheets(path, only_one=True).popitem()[1], path)
+        (sheet,) = _sheets(path, only_one=True).values()
+        return _sheet_rows(sheet, path)
     return _text_rows(path, _DELIMITERS if ragged else ())[0]
 
 
@@ -136,7 +138,8 @@ def _text_rows(path: StrPath, may_be_ragged: Sequence[str]) -> tuple[Rows, str]:
     if "\0" in text:
         raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8.")
     lines = text.split("\n")
-    content = [line for line in lines if line.strip(" \t,;|") and not line.startswith(("#", "sep="))]
+    joined = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text).split("\n") if '"' in text else lines
+    content = [line for line in joined if line.strip(" \t,;|") and not line.startswith(("#", "sep="))]
     if not content:
         raise _empty(path)
     with reading(path, "a table", "Check its quotation marks."):

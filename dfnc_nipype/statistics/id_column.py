@@ -11,7 +11,8 @@ from dfnc_nipype.io.tables import Table, is_missing, is_number
 
 _PERSON = re.compile(r"(src_)?(participant|subject|subj|sub|patient|person)_?(id|no|nr|num|number|code|label)?|[ep]?id")
 _SOME_ID = re.compile(r".*(id|key)")
-_BARE_NUMBER = re.compile(r"(0|[1-9]\d{0,17})(?:[.,]0+)?")
+_NO_PERSON = re.compile(r"(session|ses|visit|run|site)(_?id)?")
+_WHOLE = re.compile(r"(\d{1,30})(?:[.,]0+)?")
 _LEAST_LONG_ID = 1000
 
 Owners = dict[int, str]  # the label of the person of each row that is about one of the study's
@@ -49,36 +50,39 @@ def _id_columns(table: Table, people: People, id_column: str | None) -> dict[int
         return {place: owners}
     headed = [place for place, key in enumerate(table.keys) if _PERSON.fullmatch(key)]
     found = {place: owners for place in headed if (owners := _owners(table, place, people))}
-    is_sure = any(_is_distinctive(table.columns[place]) for place in found)
-    found |= dict(_other_columns(table, people, headed, only_ids=is_sure))
-    if len(found) == 1 < len(headed) and not is_sure and table.keys[next(iter(found))] == "id":
-        return {}  # it may count the rows, while the true ids match nobody
+    found |= dict(_other_columns(table, people, headed, found))
+    is_telling = any(
+        (place in headed and table.keys[place] != "id") or _is_long(table.columns[place]) for place in found
+    )
+    if not is_telling and not found.keys() >= set(headed):
+        return {}  # they may count the rows, while the true ids match nobody
     return found
 
 
-def _other_columns(table: Table, people: People, headed: list[int], only_ids: bool) -> Iterator[tuple[int, Owners]]:
+def _other_columns(
+    table: Table, people: People, headed: list[int], found: dict[int, Owners]
+) -> Iterator[tuple[int, Owners]]:
     """Columns whose headings do not tell, but that name most of the people in a way that chance would not."""
-    for place, key in enumerate(table.keys):
-        # A first column without a heading, beside one that should hold the ids, may be a header that slipped.
-        if place in headed or (only_ids and not _SOME_ID.fullmatch(key)) or (not key and 1 in headed):
+    is_sure = any(_is_long(table.columns[place]) for place in found)
+    least = max(
+        [min(len(people.labels), len(table.lines)) // 2 + 1, *(len(set(one.values())) for one in found.values())]
+    )
+    for place, (key, cells) in enumerate(zip(table.keys, table.columns, strict=True)):
+        if place in headed or _NO_PERSON.fullmatch(key) or (is_sure and not _SOME_ID.fullmatch(key)):
             continue
-        with suppress(InputError):  # an unclear id, in what may be no ids at all
-            owners = _owners(table, place, people) if _is_distinctive(table.columns[place]) else {}
-            if 2 * len(set(owners.values())) > min(len(people.labels), len(table.lines)):
-                yield place, owners
+        if not key and 1 in headed:  # the header may have slipped by one
+            continue
+        if _is_long(cells) or any(cell[:1] == "0" and cell[1:].isdecimal() for cell in cells):
+            with suppress(InputError):  # an unclear id, in what may be no ids at all
+                if len(set((owners := _owners(table, place, people)).values())) >= least:
+                    yield place, owners
 
 
-def _is_distinctive(cells: list[str]) -> bool:
-    """Words, padded numbers or long ones; unlike row numbers, ages and scores."""
+def _is_long(cells: list[str]) -> bool:
+    """Whether they are words or long whole numbers, unlike row numbers, ages and scores."""
     least = max(_LEAST_LONG_ID, len(cells) + 1)
-    if any(cell[:1] == "0" and cell[1:].isdecimal() for cell in cells):
-        return True
-    for cell in filter(is_number, cells):
-        if not (cell.isalnum() and not cell.isdecimal()) and not (
-            (bare := _BARE_NUMBER.fullmatch(cell)) and int(bare[1]) >= least
-        ):
-            return False
-    return True
+    wholes = (_WHOLE.fullmatch(cell) for cell in cells if is_number(cell) and "e" not in cell.lower())
+    return all(whole and int(whole[1]) >= least for whole in wholes)
 
 
 def _owners(table: Table, place: int, people: People) -> Owners:
