@@ -244,6 +244,11 @@ def test_sessions_that_the_runs_do_not_name_settle_nothing(table):
         table(SESSIONS.format("session"), ["01:pre"]).column("score")
 
 
+def test_the_column_of_sessions_is_the_one_that_names_the_runs(table):
+    people = table("id,session,visit,age\n01,MR7,pre,20\n01,MR9,post,21\n", ["01:post"])
+    assert listed(people.column("age")) == [21]
+
+
 def test_one_row_a_person_holds_for_all_visits(table):
     assert listed(table("id,visit,age\n01,3,20\n02,1,30\n", ["01:1", "02:1"]).column("age")) == [20, 30]
 
@@ -275,6 +280,7 @@ LIKE_ABIDE = """,Unnamed: 0,SUB_ID,X,subject,SITE_ID,FILE_ID,AGE
         ("id,participant_id,age\n1,2,8\n2,1,24\n", ["01", "02"]),
         ("family_id,SubjectID,age\n1,2,8\n2,1,24\n", ["01", "02"]),
         ("family,session,subject,age\n01,01,2,8\n01,02,1,24\n", ["01", "02"]),
+        (",Details,,Scan\nsubject,age,sex,site\n1,24,F,X\n2,8,M,X\n", ["01", "02"]),
         ("ID,age\n1,24\n2,8\n", ["01", "02"]),
         (",age,sex\n100307,24,F\n100408,8,M\n", ["100307", "100408"]),
         ("ScanDir ID,age\n10001,24\n1018959,8\n", ["0010001", "1018959"]),

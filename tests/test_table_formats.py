@@ -41,6 +41,16 @@ def test_a_quoted_cell_may_span_lines(text):
     assert (cells[1:], lines) == ([["01", "moved,\nslept", "20"], ["02", '5" tall', "30"]], [1, 2, 4])
 
 
+def test_a_number_that_a_comma_splits_is_refused(text):
+    with pytest.raises(InputError, match="line 3 has more cells than the first line, so 1,010 may be one number"):
+        read_columns(text("id,time,note\n01,870,\n02,1,010,\n03,990,\n"))
+    assert read_columns(text("id,time,age\n01,870,20,\n02,990,30,\n"))["age"] == ["20", "30"]
+
+
+def test_a_code_fence_is_no_row(text):
+    assert read_columns(text("```csv\nname,x\nCuneus,4\n```\n")) == {"name": ["Cuneus"], "x": ["4"]}
+
+
 def test_an_empty_cell_between_spaces_is_refused(text):
     with pytest.raises(InputError, match="line 3 has 2 cells"):
         read_columns(text("id age iq\n01 20  100\n02     110\n03 30  120\n"))
@@ -53,6 +63,7 @@ def test_an_empty_cell_between_spaces_is_refused(text):
         ([["512,345", "1,010"], ["498,100", "0"]], [[512.345, 1.01], [498.1, 0]]),
         ([["1.010", "990"], ["12.5", "."]], [[1.01, 990], [12.5, np.nan]]),
         ([["999", "870.5"], ["640.1", "910"]], [[999, 870.5], [640.1, 910]]),
+        ([["4.5", "-99", "10"]], [[4.5, -99, 10]]),
         ([["1", "2", "999"]], [[1, 2, 999]]),
     ],
 )

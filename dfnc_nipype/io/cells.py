@@ -143,13 +143,13 @@ def _two_readings(cell: str) -> str:
 
 
 def _extreme_code(values: np.ndarray) -> float | None:
-    """Among whole numbers, which may be the ids of labels, only a negative code counts."""
+    """Among whole numbers, which may be the ids of labels, only a negative code counts. -99 may be a coordinate."""
     if not values.size or not _CODES.intersection([np.fmin.reduce(values, None), np.fmax.reduce(values, None)]):
         return None
     distinct = np.unique(values[np.isfinite(values)]).tolist()
     others = [value for value in distinct if value not in _CODES]
     is_measured = not all(value.is_integer() for value in others)
-    codes = [code for code in missing_codes(distinct) if others and (code <= -99 or (is_measured and code > 0))]
+    codes = [code for code in missing_codes(distinct) if others and abs(code) > 100 and (code < 0 or is_measured)]
     return min(codes, default=None)
 
 

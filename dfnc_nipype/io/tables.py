@@ -20,6 +20,7 @@ from dfnc_nipype.io.files import StrPath, read_text, reading
 from dfnc_nipype.io.workbooks import Sheet, is_workbook, read_workbook
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
+_NO_ROWS = ("sep=", "```")
 _QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*+(?:""[^"]*+)*+"')
 _NOT_RAISED = re.compile(r"[^²³¹\u2070-\u209f\u2460-\u24ff]+")  # a footnote's mark must not become a digit
 
@@ -69,6 +70,11 @@ class Table:
         if any(self.columns[place] != self.columns[places[0]] for place in places):
             raise InputError(f"{self.path}: two columns are called {key}. Rename one.")
         return places[0]
+
+    def below(self, row: int) -> "Table":
+        """With one of its rows as the header."""
+        columns, lines = [column[row + 1 :] for column in self.columns], self.lines[row + 1 :]
+        return Table(self.path, [column[row] for column in self.columns], columns, lines, self.delimiter)
 
     def where(self, row: int) -> str:
         return f"{'line' if self.delimiter else 'row'} {self.lines[row]}"
@@ -139,7 +145,7 @@ def _text_rows(path: StrPath, may_be_ragged: Sequence[str]) -> tuple[Rows, str]:
         raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8.")
     lines = text.split("\n")
     joined = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text).split("\n") if '"' in text else lines
-    content = [line for line in joined if line.strip(" \t,;|") and not line.startswith(("#", "sep="))]
+    content = [line for line in joined if line.strip(" \t,;|") and not line.startswith(("#", *_NO_ROWS))]
     if not content:
         raise _empty(path)
     with reading(path, "a table", "Check its quotation marks."):
@@ -150,7 +156,21 @@ def _text_rows(path: StrPath, may_be_ragged: Sequence[str]) -> tuple[Rows, str]:
     for line, row in numbered:
         if any(row[width:]) or (len(row) < width - (not numbered[-1][1][-1]) and delimiter not in may_be_ragged):
             raise InputError(f"{path}: line {line} has {len(row)} cells, where others have {width}. Correct that line.")
+    if delimiter == ",":
+        _refuse_split_numbers(numbered, path)
     return _trimmed(numbered, width, blank, path), delimiter
+
+
+def _refuse_split_numbers(numbered: _Numbered, path: StrPath) -> None:
+    """An unquoted 1,010 moves the cells after it, which goes unseen where the last of them is empty."""
+    if not any(len(row) == len(numbered[0][1]) for _, row in numbered[1:]):
+        return
+    for line, row in numbered:
+        if len(row) > len(numbered[0][1]) and (split := re.search(r"(?<![^,])-?\d+,\d+(?![^,])", ",".join(row[1:]))):
+            raise InputError(
+                f"{path}: line {line} has more cells than the first line, so {split[0]} may be one number. Write it"
+                " without the comma, or remove the commas that end the line."
+            )
 
 
 def _split(lines: list[str], delimiter: str, width: int, path: StrPath) -> _Numbered:
@@ -207,7 +227,7 @@ def _plain(text: str) -> str:
 
 def _prepare(lines: Iterable[str], delimiter: str) -> Iterable[str]:
     for line in lines:
-        if line.startswith("sep="):
+        if line.startswith(_NO_ROWS):
             line = ""
         yield (" ".join(line.split()) if delimiter == " " else line) + "\n"
 

@@ -7,19 +7,21 @@ from contextlib import suppress
 from dfnc_nipype.core.words import listing
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.ids import People
-from dfnc_nipype.io.tables import Table, is_missing, is_number
+from dfnc_nipype.io.tables import Table, column_key, is_missing, is_number
 
 _PERSON = re.compile(r"(src_)?(participant|subject|subj|sub|patient|person)_?(id|no|nr|num|number|code|label)?|[ep]?id")
 _SOME_ID = re.compile(r".*(id|key)")
 _NO_PERSON = re.compile(r"(session|ses|visit|run|site)(_?id)?")
 _WHOLE = re.compile(r"(\d{1,30})(?:[.,]0+)?")
 _LEAST_LONG_ID = 1000
+_MAX_TITLES = 5
 
 Owners = dict[int, str]  # the label of the person of each row that is about one of the study's
 
 
 def identify(tables: dict[str, Table], people: People, id_column: str | None) -> tuple[Table, Owners]:
     """The sheet that lists the study's people, and whose its rows are."""
+    tables = {name: _under_its_header(table) for name, table in tables.items()}
     found = {name: columns for name, table in tables.items() if (columns := _id_columns(table, people, id_column))}
     first = next(iter(tables.values()))
     if len(found) > 1:
@@ -39,6 +41,16 @@ def identify(tables: dict[str, Table], people: People, id_column: str | None) ->
                     f" {_name(table, place)}."
                 )
     return table, columns[best]
+
+
+def _under_its_header(table: Table) -> Table:
+    """What was taken for the header may be a title of several cells, or headings over groups of columns."""
+    if not any(map(_PERSON.fullmatch, table.keys)):
+        for row in range(min(len(table.lines), _MAX_TITLES)):
+            cells = [column[row] for column in table.columns]
+            if any(_PERSON.fullmatch(column_key(cell)) for cell in cells) and not any(map(is_number, cells)):
+                return table.below(row) if len(set(cells)) > len(set(table.headings) - {""}) else table
+    return table
 
 
 def _id_columns(table: Table, people: People, id_column: str | None) -> dict[int, Owners]:

@@ -138,31 +138,32 @@ def read_participants(options: TableOptions, runs: pd.DataFrame) -> Participants
     rows_of_person: dict[str, list[int]] = {}
     for row, label in owners.items():
         rows_of_person.setdefault(f"sub-{label}", []).append(row)
-    place, meant = _session_column(table, set(filter(None, sessions)), len(owners) > len(rows_of_person))
-
-    def is_about(row: int, session: str | None) -> bool:
-        """A row that names no session is about them all."""
-        if place is None or session is None or is_missing(cell := table.columns[place][row]):
-            return True
-        return session in meant[cell]
-
-    rows = {
-        (person, session): [row for row in rows_of_person.get(person, []) if is_about(row, session)]
-        for person, session in dict.fromkeys(scans)
-    }
+    place, rows = _rows_of_scans(table, rows_of_person, scans)
     return Participants(table, options.na_values, runs.index, scans, rows_of_person, rows, place)
 
 
-def _session_column(table: Table, present: set[str], has_repeats: bool) -> tuple[int | None, dict[str, set[str]]]:
-    """The first column of sessions that names any of the runs', else the first; and which its cells mean."""
-    names = [*_SESSION_COLUMNS, *_VISIT_COLUMNS] if has_repeats else _SESSION_COLUMNS
-    found = [
-        (place, {cell: matching_labels("ses", cell, present) for cell in set(table.columns[place])})
-        for place in map(table.find, filter(table.has, names))
-    ]
-    if not found:
-        return None, {}
-    return max(found, key=lambda column: any(column[1].values()))
+def _rows_of_scans(
+    table: Table, rows_of_person: dict[str, list[int]], scans: list[Scan]
+) -> tuple[int | None, dict[Scan, list[int]]]:
+    """By the first column of sessions that names any of the runs', else by the first; and that column's place."""
+    all_rows = {scan: rows_of_person.get(scan[0], []) for scan in scans}
+    sessions: dict[str, set[str]] = {}
+    for person, session in all_rows:
+        sessions.setdefault(person, set()).update(filter(None, [session]))
+
+    def is_about(cell: str, person: str, session: str | None) -> bool:
+        """A row that names no session is about them all."""
+        return session is None or is_missing(cell) or session in matching_labels("ses", cell, sessions[person])
+
+    has_repeats = any(len(rows) > 1 for rows in rows_of_person.values())
+    unmatched = []
+    for name in filter(table.has, _SESSION_COLUMNS + _VISIT_COLUMNS if has_repeats else _SESSION_COLUMNS):
+        cells = table.columns[place := table.find(name)]
+        found = {scan: [row for row in rows if is_about(cells[row], *scan)] for scan, rows in all_rows.items()}
+        if any(not is_missing(cells[row]) for rows in found.values() for row in rows):
+            return place, found
+        unmatched.append((place, found))
+    return unmatched[0] if unmatched else (None, all_rows)
 
 
 def _merged(name: str, cells: Iterable[str], reading: Reading) -> list[str]:

@@ -40,7 +40,7 @@ def read_values(table: Table, place: int, rows: Sequence[int], categorical: bool
     name, cells = table.keys[place], table.columns[place]
     codes, kept = _declared(na_values, table, name)
     distinct = dict.fromkeys(cells)
-    if "+" in distinct:
+    if any("+" in cell and not cell.strip("+-/") for cell in distinct):
         kept |= {"-"}
     kept |= {"none"}  # as of a medication
     given = {cell for cell in distinct if (code := _code(cell)) not in codes and (code in kept or not is_missing(cell))}
