@@ -123,7 +123,9 @@ class Settings:
         "start from ready region signals under INPUT; may hold {participant}, {session}, {task} and {run}")
     tr: float | None = _option(INPUT, None, _seconds, "SECONDS", "repetition time of runs whose sidecar gives none")
     time_axis: str = _option(INPUT, "auto", str, "{auto,rows,columns}", "where the volumes of ready signals lie")
-    mat_variable: str | None = _option(INPUT, None, str, "NAME", "the signals' name, in .mat files of several matrices")
+    person_axis: int | None = _option(INPUT, None, _number(int, 1, 3), "N",
+        "the axis of people, from 1, in an array that holds everybody")
+    mat_variable: str | None = _option(INPUT, None, str, "NAME", "the signals' name, in .mat and .npz files")
     motion: str | None = _option(INPUT, None, str, "GLOB", "their framewise displacement; a pattern likewise")
     nodes: str | None = _option(INPUT, None, _path, "TABLE",
         "the regions to analyse, by name or index, with their network and x, y, z; or GIFT's domains")

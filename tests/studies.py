@@ -1,13 +1,17 @@
 """Small studies with planted truth, and plain ways to read and compare results."""
 
 import json
+import os
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+from dfnc_nipype import Settings
 from dfnc_nipype.core import simulation
+from dfnc_nipype.engine.preflight import find_study
+from dfnc_nipype.signals.ready import read_ready
 
 SPACE = "MNI152NLin2009cAsym"
 MOTION = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
@@ -153,3 +157,27 @@ def plain_windows(signals, tr, window=44, sigma=6):
         deviations = np.sqrt(np.diag(covariance))
         rows.append(np.arctanh((covariance / np.outer(deviations, deviations))[edges]))
     return np.array(rows)
+
+
+def tree(root, names, tr=2):
+    for name in names:
+        if "." in os.path.basename(name):
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(json.dumps({"RepetitionTime": tr}) * name.endswith(".json"))
+    return root
+
+
+def find(root, **settings):
+    return find_study(Settings(input_dir=root, output_dir="/nowhere", **settings))
+
+
+def run_files(name, spaces=(f"space-{SPACE}",)):
+    folder = "/".join(part for part in name.split("_") if part[:4] in ("sub-", "ses-")) + "/func"
+    endings = [f"{space}_desc-{what}.nii.gz" for space in spaces for what in ("preproc_bold", "brain_mask")]
+    return [f"{folder}/{name}_{ending}" for ending in [*endings, "desc-confounds_timeseries.tsv"]]
+
+
+def load_signals(root, pattern, **options):
+    study = find(root, timeseries=pattern, **{"tr": 2} | options)
+    assert [run.problem for run in study.runs if run.problem] == []
+    return study, [read_ready(run, study.layout) for run in study.runs]

@@ -8,22 +8,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from dfnc_nipype import InputError, Settings
-from dfnc_nipype.engine.preflight import find_study
+from dfnc_nipype import InputError
 from tests.conftest import run_command
-from tests.studies import SPACE, BoldStudy, assert_same_results, contents, only, read
-
-
-def tree(root, names, tr=2):
-    for name in names:
-        if "." in os.path.basename(name):
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_text(json.dumps({"RepetitionTime": tr}) * name.endswith(".json"))
-    return root
-
-
-def find(root, **settings):
-    return find_study(Settings(input_dir=root, output_dir="/nowhere", **settings))
+from tests.studies import SPACE, BoldStudy, assert_same_results, contents, find, only, read, run_files, tree
 
 
 def listed(data, name, root):
@@ -65,12 +52,6 @@ def test_xcpd_runs_are_not_counted_again_when_joined(data, tmp_path):
         find(root)
     with pytest.raises(InputError, match="one atlas"):
         find(root, timeseries="*timeseries.tsv", task_id="imagery")
-
-
-def run_files(name, spaces=(f"space-{SPACE}",)):
-    folder = "/".join(part for part in name.split("_") if part[:4] in ("sub-", "ses-")) + "/func"
-    endings = [f"{space}_desc-{what}.nii.gz" for space in spaces for what in ("preproc_bold", "brain_mask")]
-    return [f"{folder}/{name}_{ending}" for ending in [*endings, "desc-confounds_timeseries.tsv"]]
 
 
 def test_selection_inheritance_resolutions_and_cohorts(tmp_path):
@@ -203,26 +184,6 @@ def test_output_may_not_be_the_input_or_somebody_elses(dfnc, bold, out):
     (out / "dataset_description.json").write_text('{"Name": "Theirs"}')
     assert "did not write" in dfnc(bold.root, out, "group", status=2)
     assert contents(bold.root) == before
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "sub-2_run-1\n",
-        "2_run-1\n",
-        "sub-2/func/sub-2_task-a_run-01_bold.nii.gz\n",
-        "Participant_ID,run,why\nsub-2,1,moved a lot\n",
-    ],
-)
-def test_one_run_can_be_excluded(tmp_path, text):
-    names = [file for person in (1, 2) for run in (1, 2) for file in run_files(f"sub-{person}_task-a_run-{run}")]
-    (tree(tmp_path, [*names, "task-a_bold.json"]) / "qc.txt").write_text(text)
-    assert [run.name for run in find(tmp_path, exclude=tmp_path / "qc.txt").runs if run.problem] == [
-        "sub-2_task-a_run-1"
-    ]
-    (tmp_path / "qc.txt").write_text("sub-3")
-    with pytest.raises(InputError, match="no participant sub-3"):
-        find(tmp_path, exclude=tmp_path / "qc.txt")
 
 
 @pytest.mark.parametrize(

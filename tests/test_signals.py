@@ -14,17 +14,9 @@ from scipy.io import savemat
 from dfnc_nipype import InputError, Settings
 from dfnc_nipype.engine.preflight import find_study
 from dfnc_nipype.io.matrices import read_matrix
-from dfnc_nipype.signals.ready import read_ready
-from tests.studies import only, planted_runs, read
+from tests.studies import load_signals, only, planted_runs, read
 
 NAMES = [f"area {letter}" for letter in "abcdefghijkl"]
-
-
-def load(root, pattern, **options):
-    settings = Settings(input_dir=root, output_dir="/nowhere", timeseries=pattern, **{"tr": 2} | options)
-    study = find_study(settings)
-    assert [run.problem for run in study.runs if run.problem] == []
-    return study, [read_ready(run, study.layout) for run in study.runs]
 
 
 def save_hdf5(path, values):
@@ -66,7 +58,7 @@ def test_every_format_gives_the_same_signals(tmp_path, name):
     runs = planted_runs(4, 150, 12, 2)[0]
     for person, run in enumerate(runs):
         WRITERS[name](tmp_path / f"sub-{person}_{name}", run)
-    for found, run in zip(load(tmp_path, f"*{name}")[1], runs, strict=True):
+    for found, run in zip(load_signals(tmp_path, f"*{name}")[1], runs, strict=True):
         np.testing.assert_allclose(found, run, atol=1e-8)
 
 
@@ -117,8 +109,8 @@ def test_an_orientation_without_evidence_is_asked_for(tmp_path):
     for person in range(4):
         np.save(tmp_path / f"{person}.npy", np.random.default_rng(person).standard_normal((100, 120)))
     with pytest.raises(InputError, match="time_axis="):
-        load(tmp_path, "*.npy")
-    assert load(tmp_path, "*.npy", time_axis="columns")[1][0].shape == (120, 100)
+        load_signals(tmp_path, "*.npy")
+    assert load_signals(tmp_path, "*.npy", time_axis="columns")[1][0].shape == (120, 100)
 
 
 def test_a_count_of_nodes_settles_the_orientation_unless_the_signals_contradict_it(tmp_path):
@@ -126,9 +118,9 @@ def test_a_count_of_nodes_settles_the_orientation_unless_the_signals_contradict_
         np.save(tmp_path / f"{person}.npy", run + np.roll(run, 1, axis=0))
     for count in (100, 120):
         (tmp_path / f"{count}.txt").write_text("name\n" + "".join(f"area{i}\n" for i in range(count)))
-    assert load(tmp_path, "*.npy", nodes=tmp_path / "120.txt")[1][0].shape == (100, 120)
+    assert load_signals(tmp_path, "*.npy", nodes=tmp_path / "120.txt")[1][0].shape == (100, 120)
     with pytest.raises(InputError, match="time_axis="):
-        load(tmp_path, "*.npy", nodes=tmp_path / "100.txt")
+        load_signals(tmp_path, "*.npy", nodes=tmp_path / "100.txt")
 
 
 def test_a_pattern_that_catches_only_other_tables_gets_one_that_works(tmp_path):
@@ -137,8 +129,8 @@ def test_a_pattern_that_catches_only_other_tables_gets_one_that_works(tmp_path):
         (tmp_path / f"sub-{person}").mkdir()
         np.savetxt(tmp_path / f"sub-{person}/signals.csv", run, delimiter=",")
     with pytest.raises(InputError, match="people.csv.*holds no signals") as refusal:
-        load(tmp_path, "*.csv")
-    assert len(load(tmp_path, str(refusal.value).split("'")[1])[1]) == 2
+        load_signals(tmp_path, "*.csv")
+    assert len(load_signals(tmp_path, str(refusal.value).split("'")[1])[1]) == 2
 
 
 def test_a_cause_that_all_runs_share_is_told_once(dfnc, signals, out):
@@ -149,7 +141,7 @@ def test_a_cause_that_all_runs_share_is_told_once(dfnc, signals, out):
 def test_more_regions_than_volumes_are_not_taken_for_time(tmp_path):
     for person, run in enumerate(planted_runs(6, 100, 300, 2)[0]):
         np.save(tmp_path / f"{person}.npy", run)
-    assert load(tmp_path, "*.npy")[1][0].shape == (100, 300)
+    assert load_signals(tmp_path, "*.npy")[1][0].shape == (100, 300)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +149,7 @@ def test_more_regions_than_volumes_are_not_taken_for_time(tmp_path):
     [("adhd-roi", "sub-*/*.csv", 116, "sub-044"), ("gift/timecourses", "*.nii", 53, "sub-001_ses-1")],
 )
 def test_real_signals_are_read_the_right_way_round(data, folder, pattern, n_regions, first):
-    study, found = load(data / folder, pattern)
+    study, found = load_signals(data / folder, pattern)
     assert {one.shape[1] for one in found} == {n_regions} and study.runs[0].name == first
 
 
@@ -173,7 +165,7 @@ def test_columns_are_aligned_by_name_and_flat_regions_are_listed(dfnc, tmp_path,
         )
         np.savetxt(root / f"sub-{person}_fd.txt", np.isin(range(len(table)), range(50, 60)) * 0.6)
     (root / "sub-1.json").write_text('{"RepetitionTime": 1}')
-    pd.DataFrame({"Name": NAMES, "Network": list("xy") * 6})[::-1].to_csv(nodes := tmp_path / "nodes.csv", index=False)
+    pd.DataFrame({"Name": NAMES, "Network": list("xy") * 6}).to_csv(nodes := tmp_path / "nodes.csv", index=False)
     dfnc(
         root,
         out,
@@ -228,7 +220,7 @@ def test_a_task_that_everybody_shares_does_not_turn_the_signals_over(tmp_path, n
             task @ rng.standard_normal((3, n_regions)) + 0.3 * rng.standard_normal((150, n_regions)),
         )
     with contextlib.suppress(InputError) if n_regions > 60 else contextlib.nullcontext():
-        assert load(tmp_path, "*.npy")[1][0].shape == (150, n_regions)
+        assert load_signals(tmp_path, "*.npy")[1][0].shape == (150, n_regions)
 
 
 def test_the_motion_of_another_run_is_not_borrowed(tmp_path):

@@ -73,15 +73,11 @@ def test_names_without_ids_are_not_matched_by_position(tmp_path):
 
 def test_gifts_domains_serve_as_nodes(tmp_path):
     (path := tmp_path / "domains.txt").write_text('Domains,,\n\n"SC","3","1"\nVI, 2, 4, 5,\n')
-    assert [(row["name"], row["network"]) for row in read_nodes(path)][:3] == [
-        ("SC_01", "SC"),
-        ("VI_02", "VI"),
-        ("SC_03", "SC"),
-    ]
-    for text, cause in (("SC,1,2\nVI,4", "component 3 no domain"), ("SC,1,2\nVI,2", "2 is listed twice")):
-        path.write_text(text)
-        with pytest.raises(InputError, match=cause):
-            read_nodes(path)
+    found = [(row["index"], row["name"], row["network"]) for row in read_nodes(path)]
+    assert found[:3] == [(3, "SC_03", "SC"), (1, "SC_01", "SC"), (2, "VI_02", "VI")]
+    path.write_text("SC,1,2\nVI,2")
+    with pytest.raises(InputError, match="2 is listed twice"):
+        read_nodes(path)
 
 
 @pytest.mark.parametrize("reader", [read_labels, read_nodes])

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from dfnc_nipype.connectivity.base import Connectivity
 from dfnc_nipype.core.edges import near_unit
+from dfnc_nipype.core.words import count
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.runs import nothing_usable
 from dfnc_nipype.io import paths
@@ -86,19 +87,21 @@ def assemble_cohort(
     nodes: Nodes,
     connectivity: Connectivity,
     input_dir: str | None,
+    unused: Mapping[str, str],
     wanted: Callable[[Nodes], list[int]] | None = None,
 ) -> Cohort:
-    """Settle the runs and the regions. ``wanted`` picks a model's regions."""
+    """Settle the runs and the regions. ``unused`` files are no run, and ``wanted`` picks a model's regions."""
     # To leave these out would replace a study by a smaller one, only because its input was dropped.
     if stale := [outcome.problem for outcome in outcomes if outcome.stale]:
         raise InputError(f"{len(stale):,} of {len(outcomes):,} runs must be fetched again. The first: {stale[0]}")
     counted = [_count_frames(outcome, connectivity) for outcome in outcomes]
-    n_frames = {outcome.name: count for outcome, count in counted}
+    n_frames = {outcome.name: number for outcome, number in counted}
     outcomes, names = [outcome for outcome, _ in counted], nodes.names
 
     candidates = _usable(outcomes)
     coverage, missing = _coverage([record for _, record in candidates], len(names))
-    columns = wanted(nodes) if wanted else np.flatnonzero(settle_coverage(missing)).tolist()
+    listed = np.array(nodes.order or range(len(names)), int)
+    columns = wanted(nodes) if wanted else listed[settle_coverage(missing[:, listed])].tolist()
     if len(columns) < 2:
         raise InputError(
             f"{candidates[0][0].source}: only {len(columns)} regions have a signal in most runs. Check the atlas, or"
@@ -120,17 +123,20 @@ def assemble_cohort(
     excluded += [
         {"region": label["name"], "reason": label["outcome"].removeprefix("left out: ")} for label in nodes.lost_labels
     ]
+    kept = [nodes.rows[column] | {"index": place} for place, column in enumerate(columns, 1)]
+    passed_over = {name: why for name, why in nodes.passed_over.items() if all(row["name"] != name for row in kept)}
+    excluded += [{"region": name, "reason": reason} for name, reason in passed_over.items()]
+    excluded += [_relative({"source": path, "reason": reason}, input_dir) for path, reason in unused.items()]
     for region in table:
-        if not region["kept"]:
+        if not (region["kept"] or region["name"] in passed_over):
             reason = f"{cause} in {region['n_runs_missing']} of {len(candidates)} runs"
             excluded.append({"region": region["name"], "reason": "not in the model" if wanted else reason})
     table += [{"name": label["name"], "coverage": label["coverage"], "kept": False} for label in nodes.lost_labels]
-    kept = [nodes.rows[column] | {"index": place} for place, column in enumerate(columns, 1)]
     return Cohort(
         runs=_members(runs, n_frames),
         columns=columns,
         account=Account(nodes=kept, coverage=table, excluded=excluded),
-        warnings=[*nodes.warnings, *_common_warnings(runs)],
+        warnings=[*nodes.warnings, *_accounted_for(nodes, unused), *_common_warnings(runs)],
         filters=sorted({record.band for _, record in runs}),
         regions=runs[0][1].regions,
     )
@@ -207,15 +213,23 @@ def _coverage_table(names: list[str], coverage: np.ndarray, missing: np.ndarray,
 
 
 def _excluded_run(outcome: Outcome, input_dir: str | None) -> Row:
-    source, reason = outcome.source, str(outcome.problem)
-    if input_dir:
-        source, reason = (text.replace(os.path.join(input_dir, ""), "") for text in (source, reason))
-    return outcome.identifiers | {"source": source, "reason": reason}
+    return outcome.identifiers | _relative({"source": outcome.source, "reason": str(outcome.problem)}, input_dir)
+
+
+def _relative(row: dict[str, str], input_dir: str | None) -> Row:
+    return {key: text.replace(os.path.join(input_dir, ""), "") if input_dir else text for key, text in row.items()}
+
+
+def _accounted_for(nodes: Nodes, unused: Mapping[str, str]) -> Iterator[str]:
+    if not nodes.order and (names := list(nodes.passed_over)):
+        yield f"Not analysed, as their headings name no region: {', '.join(names[:10])}. To analyse them, see --nodes."
+    if unused:
+        yield f"{count(len(unused), 'file')} found and not used; group/excluded.tsv gives the reasons."
 
 
 def _common_warnings(runs: list[tuple[Outcome, SignalRecord]]) -> list[str]:
     counts = Counter(warning for outcome, _ in runs for warning in outcome.warnings)
     return [
-        warning if count == len(runs) else f"In {count} of {len(runs)} runs: {warning}"
-        for warning, count in counts.most_common(_MAX_WARNINGS)
+        warning if n_runs == len(runs) else f"In {n_runs} of {len(runs)} runs: {warning}"
+        for warning, n_runs in counts.most_common(_MAX_WARNINGS)
     ]

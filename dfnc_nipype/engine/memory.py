@@ -1,5 +1,6 @@
 """The memory that each job needs, in GB. A job that cannot fit in ``--mem`` is refused before it starts."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -46,8 +47,11 @@ def splitting_memory(sizes: Sequence[int], settings: Settings) -> float:
 
 def extraction_memory(study: Study, settings: Settings) -> float:
     if settings.timeseries:
-        largest = min(max(file_size(run.source) for run in study.runs), MAX_BYTES)
+        sharing = Counter(run.source for run in study.runs)
+        largest = min(max(file_size(source) // count for source, count in sharing.items()), MAX_BYTES)
         n_bytes = min(_PER_BYTE_OF_SIGNALS * largest, _PER_VALUE_OF_SIGNALS * MAX_VALUES)
+        # A file of several runs is loaded whole, by a process that hands it over as a pickle.
+        n_bytes += 4 * max((run.part.n_bytes for run in study.runs if run.part), default=0)
         return _within_limit(n_bytes, "Cleaning", "Allow more.", settings)
     if settings.uses_atlas:
         return _within_limit(_warp(study.runs) + _VOLUMES, "Extraction", "Allow more.", settings)

@@ -3,6 +3,8 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from dfnc_nipype.connectivity.cohort import Cohort
 from dfnc_nipype.errors import InputError, flag
 from dfnc_nipype.ingestion.runs import Study
@@ -33,8 +35,8 @@ def describe_model(settings: Settings, study: Study, nodes: Nodes, cohort: Cohor
         regions=[node["name"] for node in cohort.account.nodes],
         regions_are_named=nodes.named,
         filters=cohort.filters,
-        n_input_regions=len(nodes.rows),
-        input_columns=cohort.columns,
+        n_input_regions=nodes.n_input,
+        input_columns=np.array(nodes.places)[cohort.columns].tolist(),
         space=study.space,
         time_axis=study.layout.time_axis if study.layout else None,
         warnings=cohort.warnings,
@@ -113,12 +115,16 @@ def model_columns(root: str, model: Model, nodes: Nodes, own_regions: bool = Fal
     absent = [name for name in model.regions if name not in names]
     if by_name and not absent:
         return [names.index(name) for name in model.regions]
-    if not by_name and len(names) == model.n_input_regions:
-        return model.input_columns
-    example = f", and lack {absent[0]}" if by_name else ""
+    numbers = {place: number for number, place in enumerate(nodes.places)}
+    by_place = not by_name and nodes.n_input == model.n_input_regions
+    if by_place:
+        absent = [name for name, place in zip(model.regions, model.input_columns, strict=True) if place not in numbers]
+        if not absent:
+            return [numbers[place] for place in model.input_columns]
+    example = f", and lack {absent[0]}" if by_name or by_place else ""
     raise InputError(
         f"{root}: the model's regions are not those of the input. It was fitted to {model.n_input_regions} regions; "
-        f"the new runs have {len(names)}{example}. Extract the same regions."
+        f"the new runs have {nodes.n_input}{example}. Extract the same regions, and check --nodes."
     )
 
 

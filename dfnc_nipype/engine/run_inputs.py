@@ -27,7 +27,8 @@ def inputs_of(run: Run, denoise: str) -> Inputs:
     if run.confounds and "acompcor" in denoise.lower():
         files["sidecar"] = run.confounds.removesuffix(".tsv") + ".json"
     facts = {"prefix": run.prefix, "tr": run.tr, "dummy_scans": str(run.dummy_scans)}
-    return Inputs(files, facts | {"band": list(run.band) if run.tr else None})
+    from_sidecar = {"band": list(run.band) if run.tr else None, "n_unsteady": run.n_unsteady if run.tr else None}
+    return Inputs(files, facts | from_sidecar | {"part": str(run.part)})
 
 
 def has_signals(root: str, run: Run) -> bool:
@@ -48,5 +49,8 @@ def recall_layout(root: str, options: FindOptions, unfetched: Iterable[Run]) -> 
         if (axis := record.get("time_axis")) is not None and options.time_axis in ("auto", ("rows", "columns")[axis]):
             with suppress(InputError):
                 names = read_json(Path(root, record["file"]["path"]).with_suffix(".json"))["Columns"]
-                return Layout(axis, tuple(names), record["named"], options.time_axis != "auto", options.mat_variable)
+                for place, name in record.get("unread", {}).items():
+                    names.insert(int(place), name)
+                is_given, first = options.time_axis != "auto", record.get("counted_from")
+                return Layout(axis, tuple(names), record["named"], is_given, options.mat_variable, first)
     return None

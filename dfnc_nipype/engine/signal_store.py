@@ -115,7 +115,10 @@ class SignalStore:
         _require_content(run)
         signals = clean_ready(run, layout, self._options)
         record = write_signals(receipt.claim, run, signals, layout.names, None, self._options)
-        return replace(record, time_axis=layout.time_axis, named=layout.named)
+        unread = {place: layout.columns[place] for place in layout.dropped}
+        return replace(
+            record, time_axis=layout.time_axis, named=layout.named, counted_from=layout.counted_from, unread=unread
+        )
 
     def _explained(self, run: Run, error: InputError) -> InputError:
         if not (isinstance(error, NotFetchedError) and has_signals(self._output.root, run)):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from dfnc_nipype.io.files import is_unfetched
@@ -28,7 +29,7 @@ def stamp(path: str) -> Stamp | None:
     """None if the file cannot be read."""
     with suppress(OSError):
         if found := signature(path):
-            return Stamp(found, checksum(path), _link(path))
+            return Stamp(found, _checksum(path, tuple(found)), _link(path))
     return None
 
 
@@ -47,6 +48,12 @@ def restamp_input(path: str, earlier: Stamp) -> Stamp | None:
     if now := restamp(path, earlier):
         return now
     return earlier if is_unfetched(path) and (not earlier.link or _link(path) in (None, earlier.link)) else None
+
+
+@lru_cache(maxsize=4)
+def _checksum(path: str, _signature: tuple[int, ...]) -> int:
+    """One file may hold many runs."""
+    return checksum(path)
 
 
 def _link(path: str) -> str | None:

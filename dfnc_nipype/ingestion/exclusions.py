@@ -100,7 +100,7 @@ class _Reader:
                 return found
             if name.lower().startswith("sub-"):
                 text = stem(name) if re.search(r"\.[A-Za-z]", name) else name
-        text = text.replace("/", "_").removesuffix("_func")
+        text = text.rstrip("/").replace("/", "_").removesuffix("_func")
         is_file, text = text.endswith("_bold"), _VERSION.sub("", text.removesuffix("_bold"))
         named = {_KEYS[key.lower()]: label for key, label in _ENTITY.findall(text)}
         person = self._person(_ENTITY.sub("", text), where)

@@ -60,7 +60,18 @@ class People:
         for text, person in found.items():
             if _words(other := spellings.setdefault(person, text)) != _words(text):
                 raise InputError(f"{where}: both {other} and {text} could be sub-{person}. Write that id in one way.")
+        self._refuse_shift(found, {loose(label) for label in labels.values()}, where)
         return found
+
+    def _refuse_shift(self, found: dict[str, str], listed: set[str], where: str) -> None:
+        """If one count starts at 0 and the other at 1, everybody would get their neighbour's row."""
+        cores = set(self._by_core) if len(set(found.values())) == len(self.labels) - 1 > 1 else set()
+        counts = [set(map(str, range(first, first + len(cores)))) for first in (0, 1)]
+        if [cores, listed] in (counts, counts[::-1]) and cores:
+            raise InputError(
+                f"{where}: its ids count from {int('0' not in listed)}, and the study's from {int('0' not in cores)}."
+                " Write each id as the study has it; --dry-run shows them."
+            )
 
     def _holding(self, label: str) -> list[str]:
         """Those whose label has more to it, as a file's name has: words that all share, or a site before a number."""

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.columns import first_of_count, numbered_regions
 from dfnc_nipype.ingestion.orientation import time_axis
 from dfnc_nipype.ingestion.runs import Layout, Run
-from dfnc_nipype.io.matrices import MAX_REGIONS, Matrix, read_matrix
+from dfnc_nipype.io.matrices import read_matrix
 from dfnc_nipype.io.motion import read_motion
 from dfnc_nipype.io.node_tables import read_nodes
+from dfnc_nipype.io.text_matrices import Matrix
 
 N_EXAMINED = 12
 
@@ -30,31 +33,29 @@ def settle_layout(
     for run in candidates:
         if len(examined) < N_EXAMINED:
             with suppress(InputError):  # reported when the run itself is read
-                examined.append((run, read_matrix(run.source, mat_variable)))
+                examined.append((run, read_matrix(run.source, mat_variable, run.part)))
     if not examined:
         return Layout(0, (), False, mat_variable=mat_variable)
     if given_axis == "auto":
         axis = _settle_axis(examined, nodes, least_seconds, presume_rows)
     else:
         axis = int(given_axis == "columns")
-    layouts = Counter(
-        (matrix.values.shape[1 - axis], frozenset(matrix.names[1 - axis] or ())) for _, matrix in examined
-    )
-    n_regions, common = layouts.most_common(1)[0][0]
-    if n_regions > MAX_REGIONS:
-        raise InputError(
-            f"{examined[0][0].source}: {n_regions:,} regions are over the limit of {MAX_REGIONS:,}. Use a coarser"
-            " atlas, or check --time-axis."
-        )
-    names = [f"region_{number}" for number in range(1, n_regions + 1)]
-    if common:
-        orders = [
-            tuple(own)
-            for _, matrix in sorted(examined, key=lambda pair: pair[0].name)
-            if set(own := matrix.names[1 - axis] or ()) == common
-        ]
-        names = list(Counter(orders).most_common(1)[0][0])
-    return Layout(axis, tuple(names), bool(common), given_axis != "auto", mat_variable)
+    n_columns = Counter(matrix.values.shape[1 - axis] for _, matrix in examined).most_common(1)[0][0]
+    headed = [
+        tuple(own)
+        for _, matrix in sorted(examined, key=lambda pair: pair[0].name)
+        if len(own := matrix.names[1 - axis] or ()) == n_columns
+    ]
+    # Headings beat position, and words beat a count.
+    headed = [own for own in headed if first_of_count(own) is None] or headed
+    layout = Layout(axis, numbered_regions(n_columns), False, given_axis != "auto", mat_variable)
+    if not headed:
+        return layout
+    common = Counter(map(frozenset, headed)).most_common(1)[0][0]
+    order = Counter(own for own in headed if set(own) == common).most_common(1)[0][0]
+    if (first := first_of_count(order)) is not None:
+        return replace(layout, counted_from=first)
+    return replace(layout, columns=order, named=True)
 
 
 def _settle_axis(
@@ -64,7 +65,8 @@ def _settle_axis(
         return declared.most_common(1)[0][0]
     run, matrix = examined[0]
     shape, hints = matrix.values.shape, []
-    if nodes and shape.count(n_nodes := len(read_nodes(nodes))) == 1:
+    rows = read_nodes(nodes) if nodes else []
+    if shape.count(n_nodes := len(rows)) == 1 and all(row.get("index", 0) <= n_nodes for row in rows):
         hints.append(1 - shape.index(n_nodes))
     with suppress(InputError):
         if run.motion and shape.count(n_volumes := len(read_motion(run.motion))) == 1:

@@ -1,19 +1,23 @@
 """Runs from lists of files that another pipeline hands over, and that need no BIDS names."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
-from dfnc_nipype.errors import InputError
+from dfnc_nipype.errors import InputError, reworded
+from dfnc_nipype.ingestion.columns import choose_columns
 from dfnc_nipype.ingestion.layout import settle_layout
+from dfnc_nipype.ingestion.naming import path_entities
 from dfnc_nipype.ingestion.options import MAX_TR, ListOptions
-from dfnc_nipype.ingestion.ready import signal_metadata, with_xcpd_companions
+from dfnc_nipype.ingestion.programs import described
 from dfnc_nipype.ingestion.runs import Run, Study, sample_order, study_order
 from dfnc_nipype.ingestion.selection import EXCLUDED, Selection
 from dfnc_nipype.ingestion.sidecars import Dataset, with_sidecars
-from dfnc_nipype.io.names import RUN_ENTITIES, named_entities, split_name
+from dfnc_nipype.io.names import RUN_ENTITIES, run_name, split_name, stem
 
 _USUAL_SPACE = "MNI152NLin2009cAsym"
 
@@ -48,7 +52,7 @@ class RunLists:
 def listed_runs(lists: RunLists, options: ListOptions) -> list[Run]:
     """In the order of the lists."""
     runs, space = [], _space(lists.bold_files, options.space) if lists.bold_files else None
-    for number, entities in enumerate(_identify(lists)):
+    for number, entities in enumerate(_identify(lists, options)):
         path, mask, confounds, motion = (
             _file(paths, number)
             for paths in (
@@ -85,23 +89,39 @@ def listed_study(runs: list[Run], options: ListOptions) -> Study:
         )
     if space := selected[0].space:
         return Study(selected, sample, space)
-    return Study(selected, [], layout=settle_layout(sample, options.time_axis, options.mat_variable, presume_rows=True))
+    layout = settle_layout(sample, options.time_axis, options.mat_variable, options.nodes, presume_rows=True)
+    return Study(selected, [], layout=choose_columns(layout, options.nodes))
 
 
-def _identify(lists: RunLists) -> list[dict[str, str]]:
-    """By ``source_files``, or by the paths of time series. If none has a sub-, each run is a person, in order."""
-    names = lists.source_files or lists.timeseries_files
-    if lists.source_files:
+def _identify(lists: RunLists, options: ListOptions) -> list[dict[str, str]]:
+    """By ``source_files``, or by the files' own BIDS names. If none has a sub-, each run is a person, in order."""
+    names = lists.source_files or lists.bold_files or lists.timeseries_files
+    if lists.source_files or lists.bold_files:
         named = [{key: one for key, one in split_name(name)[0].items() if key in RUN_ENTITIES} for name in names]
     else:
-        named = [named_entities(os.path.abspath(name)) for name in names] or [{}] * len(lists.bold_files)
+        named = [path_entities(os.path.abspath(name), {}, os.sep) for name in names]
+    if lists.bold_files and not lists.source_files and len(set(map(run_name, named))) < len(named):
+        named = [{}] * len(names)  # a host's nodes may give all their images one name
     if all("sub" in entities for entities in named):
         return named
-    if any("sub" in entities for entities in named) or len(set(names)) < len(names):
+    if any("sub" in entities for entities in named) or (len(set(names)) < len(names) and names is not lists.bold_files):
         unnamed = next(name for name, entities in zip(names, named, strict=True) if "sub" not in entities)
         raise InputError(f"{unnamed}: does not say whose run it is. Give every run a sub-… in source_files.")
+    if options.participants or options.exclude or options.participant_label:
+        _refuse_other_numbers(names)
     digits = max(len(str(len(named))), 3)
     return [{"sub": f"{number:0{digits}d}"} | entities for number, entities in enumerate(named, 1)]
+
+
+def _refuse_other_numbers(names: Sequence[str]) -> None:
+    """If the files are numbered otherwise than in their order, an id in a table or a list could mean either."""
+    if len(set(map(stem, names))) == len(names):
+        for place, name in enumerate(names, 1):
+            if (numbers := list(map(int, re.findall(r"\d+", stem(name))))) and place not in numbers:
+                raise InputError(
+                    f"{name}: is run {place} of the list, and has another number in its name, so ids could mean"
+                    " either. Give every run a sub-… in source_files."
+                )
 
 
 def _space(bold_files: Sequence[str], given: str | None) -> str:
@@ -115,15 +135,12 @@ def _space(bold_files: Sequence[str], given: str | None) -> str:
 
 def _with_companions(run: Run, tr: float | None, fallback_tr: float | None) -> Run:
     """With what the files beside it say."""
-    folder = Dataset(os.path.dirname(run.source))
-    if run.space:
-        metadata = {"RepetitionTime": folder.metadata(run.source).get("RepetitionTime")}
-    else:
-        run, metadata = with_xcpd_companions(run, folder), signal_metadata(run, folder, tr or fallback_tr)
-    stated = metadata.get("RepetitionTime")
-    if not (stated or tr or fallback_tr):
-        raise InputError(f"{run.source}: no TR. Give repetition_times, or RepetitionTime in its JSON sidecar.")
-    run = with_sidecars(run, lambda: metadata | {"RepetitionTime": stated or tr}, fallback_tr)
+    folder, given = Dataset(os.path.dirname(run.source)), tr or fallback_tr
+    with reworded({"or pass --tr": "or give repetition_times"}):
+        if run.space:
+            run = with_sidecars(run, partial(folder.metadata, run.source), given)
+        else:
+            run = described(run, folder, given)
     if tr and abs(tr - float(run.tr or 0)) > 1e-3:
         raise InputError(f"{run.source}: its sidecar gives a TR of {run.tr:g} s, not {tr:g}. Correct one of the two.")
     return run

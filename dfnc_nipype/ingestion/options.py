@@ -23,7 +23,9 @@ class ListOptions(SelectionOptions):
     tr: float | None
     time_axis: str
     mat_variable: str | None
+    nodes: str | None
     random_seed: int
+    participants: str | None  # whose ids must be the runs'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +33,7 @@ class FindOptions(ListOptions):
     input_dir: str
     timeseries: str | None
     motion: str | None
-    nodes: str | None
-    participants: str | None  # which the pattern may match, and is no run
+    person_axis: int | None
     atlas: str  # or whatever else defines the regions. Its name may tell their space
     denoise: str  # unless it is none, a run needs its confounds
     min_time: float  # with the window, how long the axis of time must be

@@ -1,4 +1,4 @@
-"""Evidence on which axis of a study's matrices is time."""
+"""Evidence on which axis of a study's arrays is time, and which is people."""
 
 from collections.abc import Sequence
 
@@ -35,11 +35,38 @@ def time_axis(matrices: Sequence[np.ndarray], hints: Sequence[int], min_volumes:
     return 0 if not smooth[1] and (smooth[0] or tall or (varies[0] and not varies[1])) else None
 
 
-def _standard_columns(matrix: np.ndarray) -> np.ndarray:
-    """Columns of unit length, with the means of rows and columns removed and 0 for what is missing."""
+def person_axis(array: np.ndarray, min_volumes: int) -> int | None:
+    """The one of three axes whose slices are unrelated, as regions and smooth volumes are not. None if in doubt."""
+    if min(array.shape) < 3:
+        return None
+    corner = np.array(array[:_MAX_SLICES, :_MAX_SLICES, :_MAX_SLICES], float)
+    corner[~np.isfinite(corner)] = 0
+    likeness = [_relatedness(np.moveaxis(corner, axis, 0)) for axis in range(3)]
+    # People are a little related too, by what the start of a scan does to all.
+    unrelated = [axis for axis in range(3) if likeness[axis] <= sorted(likeness)[1] / 2]
+    long_enough = [axis for axis in range(3) if array.shape[axis] >= min_volumes]
+    if len(long_enough) == 1:  # that one is time, even if its volumes are unrelated
+        unrelated = [axis for axis in unrelated if axis not in long_enough]
+    return unrelated[0] if len(unrelated) == 1 else None
+
+
+def _relatedness(slices: np.ndarray) -> float:
+    """How alike the slices' correlations are in two halves of each other axis; 0 if no more than by chance."""
+    slices = slices - slices.mean(axis=1, keepdims=True)
+    slices = slices - slices.mean(axis=2, keepdims=True)
+    pairs, scores = np.triu_indices(len(slices), 1), []
+    for axis in (1, 2):
+        halves = (_standard_columns(half.reshape(len(half), -1).T, (0,)) for half in np.array_split(slices, 2, axis))
+        first, second = (_standard_columns((half.T @ half)[pairs][:, None], (0,)).ravel() for half in halves)
+        scores.append(float(first @ second))
+    return min(scores) if min(scores) > 4 / np.sqrt(len(pairs[0])) else 0.0
+
+
+def _standard_columns(matrix: np.ndarray, centred: Sequence[int] = (0, 1)) -> np.ndarray:
+    """Columns of unit length, with the means along the ``centred`` axes removed, and 0 for what is missing."""
     known = np.isfinite(matrix)
     values = np.where(known, matrix, 0.0)
-    for axis in (0, 1):
+    for axis in centred:
         values -= known * values.sum(axis, keepdims=True) / np.maximum(known.sum(axis, keepdims=True), 1)
     return values / np.maximum(np.linalg.norm(values, axis=0), 1e-30)
 

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dfnc_nipype.errors import InputError, NotFetchedError
 from dfnc_nipype.io.files import require_file
+from dfnc_nipype.io.matrices import Part
 from dfnc_nipype.io.names import RUN_ENTITIES, run_name, split_name
 from dfnc_nipype.io.paths import run_folder
 
@@ -27,6 +28,8 @@ class Run:
     band: tuple[float, float] = (0.0, 0.0)  # high- and low-pass already applied
     from_template: str | None = None  # fMRIPrep's transforms, for a run in T1w space
     to_template: str | None = None
+    part: Part | None = None  # if its file holds several runs
+    n_unsteady: int = 0  # volumes that another program deleted at the start
     regressors: Any = None  # from Python only: volumes × confounds, and the volumes to keep
     sample_mask: Any = None
     n_volumes: int | None = None  # if the image was read before, and need not be opened
@@ -77,10 +80,28 @@ class Layout:
     """How a study's files of ready signals are read."""
 
     time_axis: int  # unless a file itself says otherwise, and the user did not
-    names: tuple[str, ...]
-    named: bool  # whether the names come from the files
+    columns: tuple[str, ...]  # the names of all that they hold
+    named: bool  # whether those come from the files
     axis_is_given: bool = False
     mat_variable: str | None = None
+    counted_from: int | None = None  # the first heading, if the headings only count the columns
+    dropped: tuple[int, ...] = ()  # the places of the columns that are not read
+
+    @property
+    def places(self) -> list[int]:
+        return sorted(set(range(len(self.columns))) - set(self.dropped))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the regions that are read, in the files' order."""
+        return tuple(self.columns[place] for place in self.places) if self.dropped else self.columns
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        """As the files have them, if they have any."""
+        if self.counted_from is not None:
+            return tuple(str(self.counted_from + place) for place in range(len(self.columns)))
+        return self.columns if self.named else ()
 
 
 @dataclass(frozen=True)
@@ -91,6 +112,7 @@ class Study:
     candidates: list[Run]
     space: str = ""  # of the regions
     layout: Layout | None = None  # of ready signals
+    unused: dict[str, str] = field(default_factory=dict)  # files that were found and are no run, with the reason
 
 
 def nothing_usable(reasons: Sequence[str]) -> InputError:

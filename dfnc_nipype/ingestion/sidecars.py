@@ -4,13 +4,17 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from dfnc_nipype.errors import InputError, NotFetchedError
 from dfnc_nipype.ingestion.options import MAX_TR
 from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.files import read_json
-from dfnc_nipype.io.names import split_name, stem, within
+from dfnc_nipype.io.names import run_name, split_name, stem, within
+
+_INDEXED = ("sub", "ses", "run")
+_Key = tuple[str | None, ...]
 
 
 class Folder:
@@ -18,7 +22,7 @@ class Folder:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._by_ending: dict[str, list[tuple[dict[str, str], str]]] = {}
+        self._by_ending: dict[str, dict[_Key, list[tuple[dict[str, str], str]]]] = {}
 
     @cached_property
     def names(self) -> set[str]:
@@ -26,11 +30,25 @@ class Folder:
 
     def companions(self, ending: str, entities: Mapping[str, str]) -> list[str]:
         """Files with this ending whose other entities are all among ``entities``, the most specific last."""
-        if ending not in self._by_ending:
-            named = [name for name in sorted(self.names) if ("_" + name).endswith("_" + ending)]
-            self._by_ending[ending] = [(split_name(name.removesuffix(ending) + "x.x")[0], name) for name in named]
-        found = [(len(own), name) for own, name in self._by_ending[ending] if own.items() <= entities.items()]
+        index, keys = self._index(ending), product(*({entities.get(key), None} for key in _INDEXED))
+        found = [
+            (len(own), name) for key in keys for own, name in index.get(key, []) if own.items() <= entities.items()
+        ]
         return [os.path.join(self.path, name) for _, name in sorted(found)]
+
+    def of_run(self, ending: str, entities: Mapping[str, str]) -> list[str]:
+        """Files with this ending that are of the same run, in any space or version."""
+        named = self._index(ending).get(tuple(map(entities.get, _INDEXED)), [])
+        return [os.path.join(self.path, name) for own, name in named if run_name(own) == run_name(entities)]
+
+    def _index(self, ending: str) -> dict[_Key, list[tuple[dict[str, str], str]]]:
+        """So that a folder of many runs is gone through once, and not for each."""
+        if ending not in self._by_ending:
+            index = self._by_ending[ending] = {}
+            for name in sorted(name for name in self.names if ("_" + name).endswith("_" + ending)):
+                own = split_name(name.removesuffix(ending) + "x.x")[0]
+                index.setdefault(tuple(map(own.get, _INDEXED)), []).append((own, name))
+        return self._by_ending[ending]
 
 
 class Dataset:
@@ -66,7 +84,7 @@ class Dataset:
 
 
 def with_sidecars(run: Run, read: Callable[[], Mapping[str, Any]], given_tr: float | None) -> Run:
-    """The run with what its sidecars say: its TR, and the filters that it has been through."""
+    """The run with the TR that its sidecars give."""
     try:
         metadata = read()
     except NotFetchedError as error:
@@ -74,7 +92,7 @@ def with_sidecars(run: Run, read: Callable[[], Mapping[str, Any]], given_tr: flo
     tr, warnings = _repetition_time(run, metadata, given_tr), run.warnings
     if given_tr and abs(tr - given_tr) > 1e-3:
         warnings += (f"The sidecar's TR ({tr:g} s) was used, not --tr {given_tr:g}.",)
-    return replace(run, tr=tr, warnings=warnings, band=_applied_band(metadata.get("SoftwareFilters")))
+    return replace(run, tr=tr, warnings=warnings)
 
 
 def _repetition_time(run: Run, metadata: Mapping[str, Any], given: float | None) -> float:
@@ -88,18 +106,3 @@ def _repetition_time(run: Run, metadata: Mapping[str, Any], given: float | None)
             "If that is in milliseconds, correct the sidecar to seconds."
         )
     return float(tr or given or 0)
-
-
-def _applied_band(filters: Any) -> tuple[float, float]:
-    """The high-pass and low-pass that a sidecar of XCP-D's, or of ours, declares."""
-    high_pass = low_pass = 0.0
-    for name, details in filters.items() if isinstance(filters, dict) else ():
-        for key, value in details.items() if isinstance(details, dict) else ():
-            if "cutoff" not in key or not isinstance(value, int | float):
-                continue
-            kind = key.lower() if name.startswith("Band") else name.lower()
-            if kind.startswith("high"):
-                high_pass = float(value)
-            elif kind.startswith("low"):
-                low_pass = float(value)
-    return high_pass, low_pass

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -19,7 +19,6 @@ from dfnc_nipype.ingestion.options import ListOptions
 from dfnc_nipype.ingestion.runs import Run, Study
 from dfnc_nipype.io.files import read_json, read_typed, to_plain, write_json
 from dfnc_nipype.io.identity import fingerprint
-from dfnc_nipype.io.names import run_name, split_name
 from dfnc_nipype.settings import DEFAULTS, OPTIONS, Options, Settings, checked, pick, resolve
 
 SomeJob = TypeVar("SomeJob", bound=Job)
@@ -116,13 +115,9 @@ class Reusable(Stage):
         return RunLists(**{one.name: list(given.get(one.name) or ()) for one in fields(RunLists)})
 
     def _given_runs(self) -> tuple[list[Run], Study]:
-        """The user's runs in their order, and as a study. Images with BIDS names of their own keep them."""
+        """The user's runs in their order, and as a study."""
         # The settings that an interface has no trait for do not bear on its kind of files.
         lists, options = self._lists(), pick(ListOptions, DEFAULTS | self._values())
-        named = [split_name(path)[0] for path in lists.bold_files]
-        is_bids = all("sub" in entities for entities in named) and len(set(map(run_name, named))) == len(named)
-        if is_bids and not lists.source_files:
-            lists = replace(lists, source_files=lists.bold_files)
         runs = listed_runs(lists, options)
         warn(f"{run.source}: {warning}" for run in runs for warning in run.warnings)
         return runs, listed_study(runs, options)

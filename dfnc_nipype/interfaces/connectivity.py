@@ -21,7 +21,7 @@ from dfnc_nipype.engine.stamps import Inputs
 from dfnc_nipype.errors import InputError, reworded
 from dfnc_nipype.ingestion.lists import RunLists
 from dfnc_nipype.ingestion.runs import Study
-from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
+from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec, warn
 from dfnc_nipype.interfaces.specs import CONNECTIVITY, JobSpec, settings_spec
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import array_writer, read_typed, write_json
@@ -57,6 +57,8 @@ class OnFrames(Reusable):
         (given, study), connectivity = self._given_runs(), chosen_connectivity(values)
         nodes, workspace = ready_nodes(study.layout) if study.layout else Nodes([]), self._own_workspace(stage)
         columns = list(range(len(nodes.rows)))
+        if study.layout and study.layout.dropped:
+            warn([f"Not analysed, as their headings name no region: {', '.join(nodes.passed_over)}."])
         if model and (len(columns) != len(model.regions) or (nodes.named and model.regions_are_named)):
             columns = model_columns(self.inputs.centroids_file, model, nodes)
         runs = given_members(study, connectivity, columns, workspace.work)
@@ -162,7 +164,7 @@ class AssembleCohort(Step):
         if settings.model:
             model = load_results(settings.model).model
             wanted = partial(model_columns, settings.model, model, own_regions=not settings.timeseries)
-        cohort = assemble_cohort(outcomes, nodes, connectivity, settings.input_dir, wanted)
+        cohort = assemble_cohort(outcomes, nodes, connectivity, settings.input_dir, opened.study.unused, wanted)
         runs = cohort.runs
         if settings.contrast and len(runs) < sum(run.problem is None for run in opened.study.runs):
             plan_test(settings.options(ContrastOptions), pd.DataFrame([run.identifiers for run in runs]))

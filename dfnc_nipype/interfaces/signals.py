@@ -1,6 +1,7 @@
 """Each run's raw and cleaned region signals."""
 
 import os
+from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -20,7 +21,6 @@ from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import read_typed
 from dfnc_nipype.io.identity import file_size
 from dfnc_nipype.regions.atlases import check_space
-from dfnc_nipype.regions.nodes import match_nodes
 from dfnc_nipype.regions.options import ComponentOptions
 from dfnc_nipype.settings import DEFAULTS, option_names
 from dfnc_nipype.signals.options import CleaningOptions
@@ -129,8 +129,6 @@ class BatchRuns(Step):
     def _work(self) -> dict[str, Any]:
         job, settings = self._job(StudyJob), self.settings
         study, layout = job.study, job.study.layout
-        if settings.nodes and layout and layout.names:
-            match_nodes(settings.nodes, layout.names, layout.named)
         people = [one for path in self.inputs.person_files or [] for one in read_typed(path, list[PersonRegions])]
         images = {person.participant: person.image for person in people if person.image}
         problems = {person.participant: person.problem for person in people if person.problem}
@@ -139,6 +137,8 @@ class BatchRuns(Step):
             for run in study.runs
         ]
         rate = _READY_RATE if layout else _MEANS_RATE if settings.uses_atlas else _ICA_RATE
+        sharing = Counter(run.source for run in runs)
+        seconds = [_SECONDS_PER_RUN + file_size(run.source) / sharing[run.source] / rate for run in runs]
         mem_gb = extraction_memory(study, settings)
         jobs = [
             SignalsJob(
@@ -149,6 +149,6 @@ class BatchRuns(Step):
                 runs=batch,
                 own_regions={run.participant: images[run.participant] for run in batch if run.participant in images},
             )
-            for batch in split_work(runs, [_SECONDS_PER_RUN + file_size(run.source) / rate for run in runs])
+            for batch in split_work(runs, seconds)
         ]
         return {"job_files": self._save_all("signals", jobs)}

@@ -11,13 +11,17 @@ RUN_ENTITIES = {
     "sub": "subject", "ses": "session", "task": "task", "acq": "acquisition", "ce": "ceagent",
     "rec": "reconstruction", "dir": "direction", "run": "run",
 }  # fmt: skip
-_ENTITY = re.compile(rf"(?:^|[/_])({'|'.join(RUN_ENTITIES)})-([A-Za-z0-9]+)")
+_ENTITY = re.compile(rf"(?:^|[/_])({'|'.join(RUN_ENTITIES)})-([A-Za-z0-9+]+)")
 _EXTENSIONS = re.compile(r"\.((?:[dp]tseries|dlabel|dscalar)\.)?[A-Za-z0-9]+(\.gz)?$")
 
 
 def stem(path: StrPath) -> str:
     """A file's name without its extensions."""
     return _EXTENSIONS.sub("", os.path.basename(path), count=1)
+
+
+def extension(path: StrPath) -> str:
+    return os.path.basename(path).removeprefix(stem(path))
 
 
 def within(root: str, path: str) -> str:

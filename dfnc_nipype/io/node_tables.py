@@ -1,32 +1,69 @@
 """The table of --nodes."""
 
+import re
 from typing import Any
 
+import numpy as np
+
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.files import StrPath
-from dfnc_nipype.io.label_tables import NAME_COLUMNS, NETWORK_COLUMNS, gift_domains
-from dfnc_nipype.io.tables import first_column, is_missing, read_columns, read_rows, to_numbers
+from dfnc_nipype.io.files import StrPath, read_text
+from dfnc_nipype.io.label_tables import NAME_COLUMNS, NETWORK_COLUMNS, gift_domains, network_in_name, read_labels
+from dfnc_nipype.io.tables import column_key, first_column, is_missing, is_number, read_columns, read_rows, to_numbers
+
+Row = dict[str, Any]
+_INDEX_COLUMNS = ("index", "component", "ic", "id", "label_id", "roi_id", "region_id", "number", "no")
+_HEADINGS = {*_INDEX_COLUMNS, *NAME_COLUMNS, *NETWORK_COLUMNS, "column", *"xyz"}
 
 
-def read_nodes(path: StrPath) -> list[dict[str, Any]]:
-    """A row a region, with what it has of ``name``, ``network``, ``x``, ``y`` and ``z``; or GIFT's domains."""
+def read_nodes(path: StrPath) -> list[Row]:
+    """A row a region, in the table's order, with what it has of these:
+
+    ``name``, ``index`` and ``column``, which say which region it is; ``network``, ``x``, ``y`` and ``z``.
+    """
+    rows = _listed(path) or _with_header(path)
+    if not rows:
+        raise InputError(f"{path}: lists no region. Give a row for each.")
+    networks = ({"network": network_in_name(row.get("name", ""))} | row for row in rows)
+    return [{key: value for key, value in row.items() if not is_missing(str(value))} for row in networks]
+
+
+def _listed(path: StrPath) -> list[Row]:
+    """GIFT's domains; a bare list of numbers, as NeuroMark 3.0's tables are; or one of names. Else nothing."""
+    if str(path).lower().endswith(".xlsx"):
+        return []
     domains = gift_domains(path)
-    if len({row["network"] for row in domains.values()}) < len(domains):  # else it is a plain list, with numbers
-        if lacking := set(range(1, len(domains) + 1)) - domains.keys():
-            raise InputError(f"{path}: gives component {min(lacking)} no domain. List each component once.")
-        return [domains[number] for number in sorted(domains)]
+    if len({row["network"] for row in domains.values()}) < len(domains):
+        return [row | {"index": number} for number, row in domains.items()]
+    lines = [
+        line for line in (line.strip(' \t,;"') for line in read_text(path).splitlines()) if line and line[0] != "#"
+    ]
+    if any(_HEADINGS.issuperset(map(column_key, words)) for line in lines[:3] for words in (line.split(), [line])):
+        return []
+    if all(re.match(r"\d+\s+[^\d\s]", line) for line in lines):
+        return [row | {"index": label} for label, row in read_labels(path).items()]
+    numbers = re.split(r"[\s,;]+", lines[0]) if len(lines) == 1 else lines
+    if all(map(str.isdecimal, numbers)):
+        return [{"index": int(number)} for number in numbers]
+    return [] if any(re.search(r"[\t,;|]", line) for line in lines) else [{"name": line} for line in lines]
+
+
+def _with_header(path: StrPath) -> list[Row]:
     table = read_columns(path)
-    columns: dict[str, Any] = {
-        "name": first_column(table, NAME_COLUMNS),
-        "network": first_column(table, NETWORK_COLUMNS),
-    }
+    names = first_column(table, NAME_COLUMNS)
+    columns: dict[str, Any] = {"name": names, "network": first_column(table, NETWORK_COLUMNS)}
+    counts = {name: cells for name, cells in table.items() if all(map(is_number, cells))}
+    for key, headings in (("index", _INDEX_COLUMNS), ("column", ["column"])):
+        if cells := first_column(counts, headings):
+            numbers = to_numbers([cells], path)[0]
+            if not np.array_equal(numbers, np.rint(numbers)):
+                raise InputError(f"{path}: its {key} is not a whole number in every row. Correct it.")
+            columns[key] = numbers.astype(int).tolist()
     if {"x", "y", "z"} <= table.keys():
         columns |= dict(zip("xyz", to_numbers([table[axis] for axis in "xyz"], path).tolist(), strict=True))
     columns = {key: values for key, values in columns.items() if values is not None}
     if not columns:
-        cells = read_rows(path).cells
-        if len(cells[0]) > 1:
-            raise InputError(f"{path}: no column is called name, network, or x, y and z. Add a header with those.")
-        columns = {"name": [row[0] for row in cells]}
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return [{key: value for key, value in row.items() if not is_missing(str(value))} for row in rows]
+        lines = read_rows(path).cells
+        if len(lines[0]) > 1:
+            raise InputError(f"{path}: no column is called name, index, network, or x, y and z. Add such a header.")
+        return [{"index": int(cell)} if cell.isdecimal() else {"name": cell} for (cell,) in lines]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

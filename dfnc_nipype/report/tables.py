@@ -6,7 +6,7 @@ from dfnc_nipype.results import Results
 
 
 def excluded_runs(results: Results) -> pd.DataFrame:
-    return results.excluded[results.excluded["region"].isna()].dropna(axis=1, how="all")
+    return results.excluded.dropna(subset="participant_id").dropna(axis=1, how="all")
 
 
 def excluded_regions(results: Results) -> pd.DataFrame:

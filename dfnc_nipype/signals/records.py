@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,8 @@ class SignalRecord:
     regions: list[str] | None = None  # the label image and its digest
     time_axis: int | None = None  # with the next, the layout of ready signals
     named: bool = True
+    counted_from: int | None = None
+    unread: dict[int, str] = field(default_factory=dict)  # the other columns' names, by their places
 
 
 @dataclass(frozen=True, kw_only=True)
