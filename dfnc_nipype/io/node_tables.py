@@ -37,6 +37,9 @@ def _listed(path: StrPath) -> list[Row]:
     lines = [
         line for line in (line.strip(' \t,;"') for line in read_text(path).splitlines()) if line and line[0] != "#"
     ]
+    one_column = not any(re.search(r"[\t,;|]", line) for line in lines)
+    if one_column and lines and column_key(lines[0]) in NAME_COLUMNS:  # whose spaces part no cells
+        return [{"name": line} for line in lines[1:]]
     if any(_HEADINGS.issuperset(map(column_key, words)) for line in lines[:3] for words in (line.split(), [line])):
         return []
     if all(re.match(r"\d+\s+[^\d\s]", line) for line in lines):
@@ -44,7 +47,7 @@ def _listed(path: StrPath) -> list[Row]:
     numbers = re.split(r"[\s,;]+", lines[0]) if len(lines) == 1 else lines
     if all(map(str.isdecimal, numbers)):
         return [{"index": int(number)} for number in numbers]
-    return [] if any(re.search(r"[\t,;|]", line) for line in lines) else [{"name": line} for line in lines]
+    return [{"name": line} for line in lines] if one_column else []
 
 
 def _with_header(path: StrPath) -> list[Row]:
