@@ -90,6 +90,8 @@ def test_text_tables_as_people_save_them(tmp_path, seed, separator, decimal, hea
         ("1.5,2.5,3.5\n,,\n1.5,2.5,3.5", "line 2"),
         ("a,b,c\n#DIV/0!,2.5,3.5\n1.5,2.5,3.5", "line 2"),
         ("a,b,c\n1.5 mm,2.5,3.5\n1.5 mm,2.5,3.5", "line 2"),
+        ("a;b;c\n1 010.5;2.5;3.5\n1 011.5;2.5;3.5", "line 2"),
+        ("a,b,c\n-,-,-\n1.5,2.5,3.5", "line 2"),
         ("", "empty"),
     ],
 )

@@ -16,9 +16,9 @@ from dfnc_nipype.ingestion.options import FindOptions
 from dfnc_nipype.ingestion.orientation import person_axis
 from dfnc_nipype.ingestion.patterns import Found
 from dfnc_nipype.ingestion.runs import Run
-from dfnc_nipype.io.matrices import ARRAY_FILES, Part, holds_regions, read_arrays
+from dfnc_nipype.io.matrices import Part, holds_regions
 from dfnc_nipype.io.names import stem
-from dfnc_nipype.io.variables import Variables, is_numeric
+from dfnc_nipype.io.variables import ARRAY_FILES, Variables, is_numeric, read_variables
 
 _NUMBERED = "The file has no variable called ids, so its people were numbered from 1 in its order."
 _SESSIONS = "Each row of the cell array was taken as a person, and each column as a session."
@@ -33,7 +33,7 @@ class _Piece(NamedTuple):
 def holds_several(path: str, options: FindOptions) -> bool:
     with suppress(InputError):  # reported when the run itself is read
         if path.lower().endswith(ARRAY_FILES):
-            variables = read_arrays(path, options.mat_variable)
+            variables = read_variables(path, options.mat_variable)
             array = next(iter(variables.signals.values()))
             if len(variables.signals) > 1:
                 return all(re.search(r"\d", name) for name in variables.signals)
@@ -47,7 +47,7 @@ def runs_within(found: Found, options: FindOptions) -> list[Run]:
     """In a file whose path names a person, they are that person's runs. In any other, they are people."""
     runs = []
     for path, given in found.items():
-        entities, variables = path_entities(path, given, options.input_dir), read_arrays(path, options.mat_variable)
+        entities, variables = path_entities(path, given, options.input_dir), read_variables(path, options.mat_variable)
         if len(found) > 1 and not ("sub" in entities or variables.ids or options.person_axis):
             raise InputError(
                 f"{path}: holds several runs, and is one of {len(found)} files. If each file is a person, put"

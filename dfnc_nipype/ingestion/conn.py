@@ -10,7 +10,8 @@ from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.programs import CONN
 from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.files import is_unfetched
-from dfnc_nipype.io.matrices import Part, read_arrays, read_matrix
+from dfnc_nipype.io.matrices import Part, read_matrix
+from dfnc_nipype.io.variables import read_variables
 
 _RAW = "CONN's _Session files are not denoised. Its results/preprocessing/*_Condition000.mat are."
 _UNKNOWN_JOINS = "CONN joins sessions end to end, and no _Condition000.mat says where. Each file was taken as one run."
@@ -41,7 +42,7 @@ def _sessions(run: Run) -> list[Run]:
     if is_unfetched(run.source):
         raise InputError(f"{run.source}: its content is not fetched, and it says which runs there are. Fetch it.")
     try:
-        sessions = read_arrays(whole, None).others.get("data_sessions") if os.path.exists(whole) else None
+        sessions = read_variables(whole, None).others.get("data_sessions") if os.path.exists(whole) else None
         if sessions is None:
             return [replace(run, warnings=() if whole == run.source else (_UNKNOWN_JOINS,))]
         sessions, values = sessions.ravel(), read_matrix(run.source).values

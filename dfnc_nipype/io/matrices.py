@@ -8,12 +8,11 @@ import numpy as np
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import reading, require_file
 from dfnc_nipype.io.text_matrices import Matrix, read_text_matrix
-from dfnc_nipype.io.variables import Variables, is_numeric, read_variables, texts
+from dfnc_nipype.io.variables import ARRAY_FILES, Variables, is_numeric, read_variables, texts
 
 MAX_REGIONS = 1500
 MAX_VALUES = 50_000_000
 MAX_BYTES = 1 << 30
-ARRAY_FILES = (".mat", ".npz", ".npy")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +34,7 @@ def read_matrix(path: str, variable: str | None = None, part: Part | None = None
             f"{path}: this format is not read (pickles never are). Save the signals as TSV, CSV, .npy or .mat."
         )
     if name.endswith(ARRAY_FILES):
-        matrix = _from_arrays(read_arrays(path, variable), path, part)
+        matrix = _from_arrays(read_variables(path, variable), path, part)
     elif os.path.getsize(path) > MAX_BYTES:
         raise InputError(
             f"{path}: over the limit of {MAX_BYTES >> 30} GB for one run's signals. Give region signals, not voxels."
@@ -46,14 +45,6 @@ def read_matrix(path: str, variable: str | None = None, part: Part | None = None
     if values.shape[0] == values.shape[1] and np.allclose(values, values.T, atol=0, equal_nan=True) and values.any():
         raise InputError(f"{path}: holds a symmetric matrix, such as connectivity. Give the regions' time series.")
     return matrix._replace(values=values)
-
-
-def read_arrays(path: str, variable: str | None) -> Variables:
-    """What one of ``ARRAY_FILES`` holds."""
-    if not path.lower().endswith(".npy"):
-        return read_variables(path, variable)
-    with reading(path, "a plain NumPy array", "Save numbers with numpy.save; pickled objects are never loaded."):
-        return Variables({"": np.load(path, mmap_mode="r", allow_pickle=False)}, {})
 
 
 def holds_regions(array: np.ndarray, variables: Variables) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.io.cells import is_grouped
 from dfnc_nipype.io.tables import column_key, is_missing, is_number, read_rows, to_numbers
 
 _TIME_HEADINGS = {"time", "time_s", "t", "tr", "volume", "frame", "timepoint", "seconds", "file", "sub_brick"}
@@ -36,6 +37,10 @@ def read_text_matrix(path: str) -> Matrix:
 
     header, n_above = _header(cells)
     cells, lines = cells[n_above:], lines[n_above:]
+    if header and set(cells[0][1:]) == {"-"}:
+        raise InputError(
+            f"{path}: line {lines[0]} has only dashes. Delete it, or write n/a if it is a censored volume."
+        )
     row_names, time_axis, n_leading = None, None, 0
     while n_leading < min(2, len(cells[0]) - 2):
         column = [row[n_leading] for row in cells]
@@ -76,7 +81,7 @@ def _is_labels(cells: list[str], data: list[str], strict: bool = False) -> bool:
     With ``strict``, whole numbers must also rise.
     """
     known = [cell for cell in cells if not is_missing(cell)]
-    if sum(not (is_number(cell) or _MEASUREMENT.match(cell)) for cell in known) > len(known) / 2:
+    if sum(not (is_number(cell) or is_grouped(cell) or _MEASUREMENT.match(cell)) for cell in known) > len(known) / 2:
         return True
     if len(known) < len(cells) or not all(map(is_number, cells)):
         return False

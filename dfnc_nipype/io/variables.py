@@ -1,6 +1,5 @@
-"""The variables of a MATLAB or .npz file that bear on signals. A cell array is an array of objects."""
+"""The variables of a MATLAB or NumPy file that bear on signals. A cell array is an array of objects."""
 
-import os
 import re
 import zipfile
 from collections.abc import Collection
@@ -12,9 +11,10 @@ import numpy as np
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import reading
-from dfnc_nipype.io.identity import signature
+from dfnc_nipype.io.identity import file_size, signature
 from dfnc_nipype.io.isolation import isolated
 
+ARRAY_FILES = (".mat", ".npz", ".npy")
 MAX_COHORT_BYTES = 2 << 30
 _IDS = re.compile(r"ids?|(participant|subject|subj|sub)s?(_?(ids?|names?|list))?", re.IGNORECASE)
 _CONN = ("data", "names", "xyz", "data_sessions", "conditionweights")
@@ -32,8 +32,12 @@ class Variables:
 
 
 def read_variables(path: str, variable: str | None) -> Variables:
-    """The last file is kept, for it may hold the next run too."""
-    return _read(path, variable, str(signature(path)))
+    """What one of ``ARRAY_FILES`` holds. The last that was unpacked is kept, for it may hold the next run too."""
+    _check_size(file_size(path), path)
+    if not path.lower().endswith(".npy"):
+        return _read(path, variable, str(signature(path)))
+    with reading(path, "a plain NumPy array", "Save numbers with numpy.save; pickled objects are never loaded."):
+        return Variables({"": np.load(path, mmap_mode="r", allow_pickle=False)}, {})
 
 
 def texts(values: np.ndarray) -> list[str]:
@@ -87,7 +91,7 @@ def _wanted(names: Collection[str], variable: str | None, path: str) -> list[str
 def _check_size(n_bytes: float, path: str) -> None:
     if n_bytes > MAX_COHORT_BYTES:
         raise InputError(
-            f"{path}: its arrays are over the limit of {MAX_COHORT_BYTES >> 30} GB. Save a file for each run."
+            f"{path}: its arrays are over the limit of {MAX_COHORT_BYTES >> 30} GB. Save region signals, in a file for each run."
         )
 
 
@@ -102,7 +106,6 @@ def _read_mat(path: str, variable: str | None) -> dict[str, np.ndarray]:
     import h5py
     from scipy.io import loadmat, whosmat
 
-    _check_size(os.path.getsize(path), path)
     if h5py.is_hdf5(path):
         with h5py.File(path) as stored:
             shapes = {name: item.shape for name, item in stored.items() if isinstance(item, h5py.Dataset)}
