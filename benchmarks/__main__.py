@@ -3,14 +3,14 @@
 import compileall
 import sys
 
-from benchmarks import features, images, inference, memory, paper, regions, states, validity
+from benchmarks import features, finding, images, inference, memory, paper, regions, states, validity
 from benchmarks.inputs import ROOT, SCRATCH, simulated_cohort
 from benchmarks.measure import command, timed
 
 ALL = (
     states.windows, states.paper_size, states.other_tools, states.quality, states.scale, paper.paper, images.images,
     regions.regions, validity.elbow, validity.surrogates, inference.measures, inference.edges,
-    features.features, features.library, features.overheads, memory.memory,
+    features.features, features.library, features.overheads, finding.finding, memory.memory,
 )  # fmt: skip
 
 if __name__ == "__main__":

@@ -91,7 +91,8 @@ def _wanted(names: Collection[str], variable: str | None, path: str) -> list[str
 def _check_size(n_bytes: float, path: str) -> None:
     if n_bytes > MAX_COHORT_BYTES:
         raise InputError(
-            f"{path}: its arrays are over the limit of {MAX_COHORT_BYTES >> 30} GB. Save region signals, in a file for each run."
+            f"{path}: its arrays are over the limit of {MAX_COHORT_BYTES >> 30} GB. Give region signals, in a file"
+            " for each run."
         )
 
 
