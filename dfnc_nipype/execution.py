@@ -16,6 +16,7 @@ from dfnc_nipype.ingestion.runs import Study
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import StrPath, read_json
 from dfnc_nipype.io.identity import fingerprint, signature
+from dfnc_nipype.regions.account import regions_account
 from dfnc_nipype.settings import Settings, checked
 
 
@@ -26,12 +27,18 @@ def execute(settings: Settings, level: str, write_graph: bool = False, verbose: 
     may_be_done = level == "group" and not write_graph and finished.exists()
     if may_be_done and finished.result(fingerprint(inputs, _tree(settings))):
         print("Everything is up to date.")
+        if settings.uses_atlas and not settings.model:
+            image = read_json(Path(settings.output_dir, paths.MODEL))["regions_file"]
+            print(regions_account(os.path.join(settings.output_dir, image)), file=sys.stderr)
         return _summarise_group(settings)
     check_study(study, settings, level)
 
     from dfnc_nipype.scheduling import Scheduler  # Nipype and Numba are slow to import
 
     scheduler = Scheduler(settings, verbose)
+    scheduler.check(study, level)
+    if level == "group" and settings.nodes and not study.layout:  # else it is first read after all the images
+        scheduler.rehearse(study, level)
     if scheduler.submits_whole_graph:
         scheduler.submit(level)
         return print("The graph was submitted, and runs on its own.")

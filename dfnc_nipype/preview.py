@@ -22,3 +22,10 @@ def preview(settings: Settings, level: str) -> None:
     print(f"{len(usable)} runs of {n_people} people {where}; {len(study.runs) - len(usable)} left out.")
     print("The runs were not all read: more may be left out for motion, length or coverage.")
     check_study(study, settings, level)
+
+    from dfnc_nipype.scheduling import Scheduler  # Nipype is slow to import
+
+    scheduler = Scheduler(settings, verbose=False)
+    scheduler.check(study, level)
+    for note in scheduler.rehearse(study, level):
+        print(note)

@@ -355,7 +355,7 @@ class RunResults:
         return self._file(rf"{paths.SIGNAL_TAG.pattern}{paths.SIGNALS}\.(tsv|npy)", "signals")
 
     def _file(self, ending: str, what: str) -> str:
-        pattern = re.compile(rf"{re.escape(self.name)}(_space-[^_]+)?{ending}")
+        pattern = re.compile(rf"{re.escape(self.name)}(_space-[^_]+)?(_cohort-[^_]+)?{ending}")
         found = list(filter(pattern.fullmatch, self._results._listing(self._folder)))
         if len(found) != 1:
             raise InputError(

@@ -1,8 +1,10 @@
 """Running the graph under a plugin, with a progress bar, and with failures as plain messages."""
 
+import errno
 import gc
 import logging
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -17,14 +19,16 @@ from nipype.pipeline import plugins
 from dfnc_nipype.core.kmeans import load_numba
 from dfnc_nipype.engine.jobs import StudyJob
 from dfnc_nipype.engine.locks import scratch_folder
+from dfnc_nipype.engine.memory import extraction_memory
 from dfnc_nipype.engine.receipts import Receipt
+from dfnc_nipype.engine.rehearsal import rehearse
 from dfnc_nipype.engine.workspace import Workspace
 from dfnc_nipype.errors import ExecutionError, InputError
 from dfnc_nipype.ingestion.runs import Study
 from dfnc_nipype.interfaces.base import Stage
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.derivatives import describe_dataset
-from dfnc_nipype.io.files import read_yaml, to_plain, write_bytes, write_json
+from dfnc_nipype.io.files import can_make, read_yaml, to_plain, write_bytes, write_json
 from dfnc_nipype.io.identity import fingerprint
 from dfnc_nipype.plugins.multiproc import LocalPlugin
 from dfnc_nipype.plugins.progress import Progress
@@ -46,6 +50,7 @@ class Scheduler:
             raise InputError(
                 f"{settings.use_plugin}: expected plugin, one of Nipype's such as MultiProc or SLURM, and plugin_args."
             )
+        self._check_arguments(settings)
         nprocs = (
             settings.nprocs or self._arguments.get("n_procs") or (allocated_cpus() if self._plugin in _LOCAL else 1)
         )
@@ -59,6 +64,34 @@ class Scheduler:
         self.submits_whole_graph = self._plugin.endswith("Graph")
         for name in ("nipype", "nipype.workflow", "nipype.interface", "nipype.utils"):
             logging.getLogger(name).setLevel(logging.INFO if verbose else logging.CRITICAL)
+
+    def _check_arguments(self, settings: Settings) -> None:
+        if not isinstance(self._arguments, dict):
+            raise InputError(f"{settings.use_plugin}: plugin_args must be lines such as `n_procs: 4`. Correct it.")
+        for name in ("n_procs", "max_jobs", "memory_gb"):
+            value = self._arguments.get(name, 1)
+            if not (isinstance(value, int | float) and value > 0):
+                raise InputError(f"{settings.use_plugin}: {name} must be a number over 0, not {value!r}. Correct it.")
+        try:
+            shlex.split(str(self._arguments.get("sbatch_args", settings.sbatch_args)))
+        except ValueError as error:
+            raise InputError(f"--sbatch-args: cannot be split into words ({error}). Check its quotes.") from None
+
+    def check(self, study: Study, level: str) -> None:
+        """Refuse jobs that could not be started, or would not fit."""
+        if self._plugin.startswith("SLURM") and not shutil.which("sbatch"):
+            raise InputError("sbatch is not on the PATH. Run --plugin SLURM on a submit host, or use MultiProc.")
+        if level != "parcellation":
+            extraction_memory(study, self._settings)
+        for folder in (self._settings.output_dir, Workspace.of(self._settings).work):
+            if not can_make(folder):
+                raise PermissionError(errno.EACCES, "Cannot write to the folder", folder)
+
+    def rehearse(self, study: Study, level: str) -> list[str]:
+        """Refuse what the first jobs would, and SLURM; and return what can be said of the regions."""
+        if self._plugin == "SLURM":
+            self._plugin_for(level, Progress())[0].try_submitting()
+        return rehearse(study, self._settings, level)
 
     def draw(self, as_svg: bool) -> None:
         """Write the graph, which has a node for each stage whatever the size of the cohort."""

@@ -120,6 +120,7 @@ def test_only_the_first_row_of_a_confound_may_be_missing(bold):
 def test_a_short_run_needs_no_cosines_and_too_many_regressors_give_the_counts(bold):
     table = read(bold.confounds(1)).assign(a_comp_cor_00=np.arange(160.0), global_signal=1.0)
     table[:30].to_csv(bold.confounds(1), sep="\t", index=False, na_rep="n/a")
+    bold.confounds(1).with_suffix(".json").write_text('{"a_comp_cor_00": {"Mask": "combined"}}')
     assert planned(bold.confounds(1), 30, denoise="acompcor", min_time=0).n_regressors == 1
     table.loc[10:44, "framewise_displacement"] = 1
     table[:60].to_csv(bold.confounds(1), sep="\t", index=False, na_rep="n/a")

@@ -14,9 +14,10 @@ from sklearn.metrics import adjusted_rand_score
 from dfnc_nipype import HDBSCANParcellation, InputError, Settings
 from dfnc_nipype.engine.preflight import find_study
 from dfnc_nipype.io.grids import Grid
-from dfnc_nipype.regions.atlases import MNI_TO_TALAIRACH, load_atlas
+from dfnc_nipype.regions.atlases import load_atlas
 from dfnc_nipype.regions.halves import compared_labels
 from dfnc_nipype.regions.options import RegionOptions
+from dfnc_nipype.regions.packaged import MNI_TO_TALAIRACH
 from dfnc_nipype.regions.scaffold import build_scaffold
 from dfnc_nipype.regions.sketches import sketch_run
 from dfnc_nipype.signals.coverage import settle_coverage

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from dfnc_nipype.engine.run_inputs import recall_layout, with_known_length
 from dfnc_nipype.engine.workspace import check_output
@@ -10,6 +11,7 @@ from dfnc_nipype.ingestion.options import FindOptions
 from dfnc_nipype.ingestion.runs import Run, Study, nothing_usable
 from dfnc_nipype.ingestion.study import find_runs
 from dfnc_nipype.io.files import blame
+from dfnc_nipype.io.spaces import check_space
 from dfnc_nipype.settings import Settings, chosen_connectivity
 from dfnc_nipype.signals.options import CleaningOptions
 
@@ -29,7 +31,7 @@ def regions_source(settings: Settings) -> str:
     if settings.model and settings.uses_atlas:
         from dfnc_nipype.results import load_results
 
-        return load_results(settings.model).model.regions_file or settings.atlas
+        return load_results(settings.model).regions_file or settings.atlas
     return settings.template or settings.atlas
 
 
@@ -42,7 +44,9 @@ def check_settings(settings: Settings) -> None:
 
 
 def check_study(study: Study, settings: Settings, level: str) -> None:
-    """Refuse a study with no usable run, or with a design that cannot answer."""
+    """Refuse a study with no usable run, with regions that it cannot have, or with a design that cannot answer."""
+    if not study.layout:
+        _check_regions(study, settings)
     if level == "group" or not settings.participant_label:  # an array job may have no usable run
         _require_a_run(study, settings, level)
     if level == "group" and settings.contrast:
@@ -56,6 +60,22 @@ def check_study(study: Study, settings: Settings, level: str) -> None:
         plan_test(settings.options(ContrastOptions), runs)
         if settings.adjust:
             read_sites(settings.participants_file, runs)
+
+
+def _check_regions(study: Study, settings: Settings) -> None:
+    """This also downloads an atlas that needs it, before any job starts on a node that may be offline."""
+    from dfnc_nipype.regions.atlases import atlas_files, load_atlas
+    from dfnc_nipype.regions.options import BUILT_IN_ATLASES
+    from dfnc_nipype.regions.templates import load_template
+
+    if settings.template:
+        load_template(settings.template, study.space, settings.atlas_labels)
+    elif settings.model:
+        check_space(Path(regions_source(settings)), study.space)
+    elif settings.atlas in BUILT_IN_ATLASES:
+        atlas_files(settings.atlas, study.space, settings.atlas_labels)
+    else:
+        load_atlas(settings.atlas, study.space, settings.atlas_labels)
 
 
 def _require_a_run(study: Study, settings: Settings, level: str) -> None:

@@ -1,7 +1,8 @@
 """The regions in OUTPUT: what they depend on, the runs that they come from, and those of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from dfnc_nipype.engine.earlier_regions import STUDY_REGIONS
@@ -10,14 +11,14 @@ from dfnc_nipype.engine.run_inputs import has_signals, inputs_of, with_known_len
 from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.engine.stamps import Inputs
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.ingestion.runs import Run, Study, nothing_usable
+from dfnc_nipype.ingestion.runs import Run, Study, nothing_usable, sample_order
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import read_json, reading, write_bytes
 from dfnc_nipype.io.identity import content_digest, fingerprint
-from dfnc_nipype.io.names import split_name, stem
-from dfnc_nipype.regions.atlases import atlas_files, check_space
+from dfnc_nipype.io.names import beside, split_name, stem
+from dfnc_nipype.io.spaces import check_space
+from dfnc_nipype.regions.atlases import atlas_files
 from dfnc_nipype.regions.options import RegionOptions
-from dfnc_nipype.regions.parcellation import beside
 from dfnc_nipype.regions.scaffold import draw_sample
 from dfnc_nipype.results import Results
 
@@ -38,7 +39,7 @@ def regions_key(sample: Sequence[Run], space: str, options: RegionOptions) -> tu
             f"{name} {role}": path
             for name, one in own.items()
             for role, path in one.files.items()
-            if options.splits or role in ("mask", "to_template")
+            if options.splits or role.startswith(("mask", "to_template"))
         },
         {f"{name} {fact}": value for name, one in own.items() for fact, value in one.facts.items()},
     )
@@ -63,6 +64,13 @@ def settle_sample(study: Study, options: RegionOptions, receipt: Receipt) -> lis
     return sample
 
 
+def person_studies(study: Study, seed: int) -> Iterator[tuple[str, Study]]:
+    """Each person's runs, as the study that their own regions come from."""
+    for person, runs in groupby(study.runs, key=lambda run: run.participant):
+        own = list(runs)
+        yield person, Study(own, sample_order(own, seed), study.space)
+
+
 def require_renewable(study: Study, root: str) -> None:
     """Refuse new regions if some runs' signals could not follow."""
     if at_stake := _dropped_with_signals(study, root):
@@ -75,14 +83,19 @@ def require_renewable(study: Study, root: str) -> None:
 
 def regions_piece(image: str) -> Piece:
     """The piece that a label image belongs to, with the image's path within it as its result."""
-    top, *_ = within = Path(image).parts[-3:]
+    depth = 4 if Path(image).parent.parent.match("tpl-*/cohort-*") else 3
+    top, *_ = within = Path(image).parts[-depth:]
     name = f"regions/{top}" if top.startswith("sub-") else STUDY_REGIONS
-    return Piece(name, str(Path(*Path(image).parts[:-3])), "/".join(within))
+    return Piece(name, str(Path(*Path(image).parts[:-depth])), "/".join(within))
 
 
 def regions_identity(image: str) -> list[str]:
     """How signals and states name the regions that they were made with: the image's path in OUTPUT, and its digest."""
     return [regions_piece(image).result, content_digest(image)]
+
+
+def adopted_key(model: Results, space: str) -> str:
+    return fingerprint(space, model.model.regions_file, model.model.regions_digest)
 
 
 def adopt_regions(model: Results, space: str, receipt: Receipt) -> RegionsRecord:

@@ -12,12 +12,14 @@ from dfnc_nipype.ingestion.options import FindOptions
 from dfnc_nipype.ingestion.runs import Layout, Run
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import read_json
+from dfnc_nipype.io.hemispheres import partner_file
 
 _IMAGE_ROLES = ("source", "mask", "from_template", "to_template")
 
 
 def image_files(run: Run) -> dict[str, str]:
-    return {role: path for role in _IMAGE_ROLES if (path := getattr(run, role))}
+    files = {role: path for role in _IMAGE_ROLES if (path := getattr(run, role))}
+    return files | {f"{role} partner": other for role, path in files.items() if (other := partner_file(path))}
 
 
 def inputs_of(run: Run, denoise: str) -> Inputs:

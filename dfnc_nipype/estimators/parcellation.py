@@ -53,13 +53,14 @@ class HDBSCANParcellation(TransformerMixin, BaseEstimator, auto_wrap_output_keys
     """An atlas whose labels are split by PCA and HDBSCAN, and the mean signals of its regions.
 
     Fit it to one person's runs for regions of their own, or to many people's for shared ones.
-    Images are paths or nibabel images, NIfTI or CIFTI, in the atlas's space. As with nilearn's
-    maskers, nothing is cleaned unless it is asked for.
+    Images are paths or nibabel images, NIfTI or CIFTI, in the atlas's space. A surface is the path of
+    its left GIFTI file, with the right beside it, or nilearn's ``SurfaceImage``; the images that are made
+    of it are CIFTI. As with nilearn's maskers, nothing is cleaned unless it is asked for.
 
     Parameters
     ----------
     atlas : str, path or image, default="talairach"
-        A built-in atlas's name, or labels.
+        A built-in atlas's name, or labels. One of Schaefer's is downloaded, unless nilearn's cache has it.
     mask_img : path or image, optional
         On the runs' grid.
     n_components : int, default=8
@@ -312,6 +313,16 @@ def _per_run(values: Any, imgs: list[Any], name: str) -> list[Any]:
 def _as_file(image: Any, folder: str, name: str) -> str:
     if isinstance(image, str | os.PathLike):
         return os.fspath(image)
+    if parts := getattr(getattr(image, "data", None), "parts", None):  # nilearn's SurfaceImage
+        if parts.keys() != {"left", "right"}:
+            raise InputError(f"A SurfaceImage needs both hemispheres, and this has only the {', '.join(parts)}.")
+        for side, values in parts.items():
+            maps = np.asarray(values, np.float32).reshape(len(values), -1).T
+            arrays = [nib.gifti.GiftiDataArray(one, encoding="B64BIN") for one in maps]
+            nib.GiftiImage(darrays=arrays).to_filename(os.path.join(folder, f"{name}.{side}.gii"))
+        return os.path.join(folder, f"{name}.left.gii")
+    if isinstance(image, nib.GiftiImage):
+        raise InputError("A GiftiImage is one hemisphere. Give the left file's path, or nilearn's SurfaceImage.")
     if not hasattr(image, "dataobj"):
         raise InputError(f"Expected the path of an image, or a nibabel image, not {type(image).__name__}.")
     # A new image: saving the caller's would rename it, and round its values to the type in its header.

@@ -6,52 +6,39 @@ preprocessed BOLD files. Indexing the whole tree with a ``BIDSLayout`` takes fif
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.bold_files import USUAL_DESC, Bold, person_files
 from dfnc_nipype.ingestion.exclusions import File
 from dfnc_nipype.ingestion.options import FindOptions
 from dfnc_nipype.ingestion.runs import Run, Study, sample_order, seeded_order
 from dfnc_nipype.ingestion.selection import EXCLUDED, Selection
-from dfnc_nipype.ingestion.sidecars import Dataset, Folder, with_sidecars
+from dfnc_nipype.ingestion.sidecars import Dataset, with_sidecars
+from dfnc_nipype.ingestion.transforms import Anatomy, choose_template
+from dfnc_nipype.ingestion.versions import NATIVE, AtlasNeeds, Version, asked_entities, choose_version
+from dfnc_nipype.io.hemispheres import hemispheres, is_right
 from dfnc_nipype.io.names import RUN_ENTITIES, split_name, stem
+from dfnc_nipype.io.spaces import HEMISPHERES, VOLUME
 
 N_CANDIDATE_PEOPLE = 60
-_PREPROCESSED = re.compile(r"sub-.*_(desc-preproc_bold\.nii(\.gz)?|bold\.dtseries\.nii)")
-# pybids does not know cohort-, and cuts short labels such as task-rest-open, res-1.5 and run-1a, merging runs.
-_BEYOND_PYBIDS = re.compile(r"cohort-|-[A-Za-z0-9+]*[^A-Za-z0-9+_]|(run|echo)-\d*[A-Za-z+]")
 _CONFOUNDS = ("desc-confounds_timeseries.tsv", "desc-confounds_regressors.tsv")
-_PREFERRED = ("MNI152NLin2009cAsym", "MNI152NLin6Asym")
-_NATIVE = ("T1w", "T2w", "anat")
-
-
-class _Bold(NamedTuple):
-    folder: Folder
-    name: str
-    entities: dict[str, str]
-
-    @property
-    def space(self) -> tuple[str, str]:
-        return self.entities.get("space", ""), self.entities.get("cohort", "")
-
-    @property
-    def resolution(self) -> str:
-        return self.entities.get("res") or self.entities.get("den", "")
+_OF_THE_IMAGE = ("space", "cohort", "res", "den", "hemi", "desc")
 
 
 def find_bold_runs(options: FindOptions) -> Study:
     root = str(options.input_dir)
     dataset = Dataset(root)
-    people = [name[4:] for name in dataset.folder().names if re.fullmatch(r"sub-[A-Za-z0-9+]+", name)]
-    selection = Selection(options, set(people), root, partial(_files_of, dataset))
+    labels = {name[4:] for name in dataset.folder().names if name.startswith("sub-")}
+    people = {label for label in labels if re.fullmatch(r"[A-Za-z0-9+]+", label)}
+    misnamed = [] if options.participant_label else _misnamed_people(dataset, labels - people)
+    selection = Selection(options, people, root, partial(_files_of, dataset))
 
     # The space and the sample come from the same people in every job, whomever it was asked for.
-    found: dict[str, list[list[_Bold]]] = {}
+    found: dict[str, list[list[Bold]]] = {}
     sampled: list[str] = []
     for person in seeded_order(people, options.random_seed):
         if len(sampled) < N_CANDIDATE_PEOPLE or person in selection.people:
@@ -61,217 +48,182 @@ def find_bold_runs(options: FindOptions) -> Study:
             ):
                 sampled.append(person)
     if not any(found.get(person) for person in selection.people):
-        raise InputError(f"{root}: no runs found. {_why_nothing(Path(root), selection)}")
+        if misnamed:
+            raise InputError(str(misnamed[0].problem))
+        raise InputError(f"{root}: no runs found. {_why_nothing(dataset, selection)}")
 
-    known = [versions for person in sampled or found for versions in found[person]]
-    space, resolution = _choose_space(known, options)
-    template = _choose_template(dataset, sampled, options) if space[0] in _NATIVE else space[0]
-    runs = {
-        person: [
-            _make_run(dataset, versions, space, resolution, template, selection, options) for versions in found[person]
-        ]
-        for person in sorted(found)
-    }
+    maker = _RunMaker(dataset, selection, options, {person: found[person] for person in sampled or found})
+    runs = {person: list(map(maker.run, found[person])) for person in sorted(found)}
     selection.check_tasks(run for person_runs in runs.values() for run in person_runs)
     for person in sorted(selection.people):
-        if not runs[person] and not (selection.query and _person_runs(dataset, person, None)):
+        if not runs[person] and not (selection.query and person_files(dataset, person)):
             folder = os.path.join(root, f"sub-{person}")
             runs[person] = [
                 Run(folder, {"sub": person}, problem=f"{folder}: has no preprocessed BOLD run. Check fMRIPrep's log.")
             ]
     return Study(
-        [run for person in sorted(selection.people) for run in runs[person]],
+        [run for person in sorted(selection.people) for run in runs[person]] + misnamed,
         sample_order((run for person in sampled for run in runs[person]), options.random_seed),
-        template,
+        maker.template,
     )
 
 
-def _entities(name: str) -> dict[str, str]:
-    """A file's entities, under the keys that names have."""
-    person, _, rest = name.partition("_")
-    return {"sub": person.removeprefix("sub-")} | _entities_after_person(rest)
+def _misnamed_people(dataset: Dataset, labels: set[str]) -> list[Run]:
+    folders = {label: dataset.folder(f"sub-{label}").path for label in sorted(labels) if person_files(dataset, label)}
+    cause = "a participant's label may hold only letters and digits. Rename the folder and its files."
+    return [Run(folder, {"sub": label}, problem=f"{folder}: {cause}") for label, folder in folders.items()]
 
 
-@lru_cache(maxsize=4096)  # most people's files are named alike
-def _entities_after_person(rest: str) -> dict[str, str]:
-    from bids.layout import parse_file_entities  # slow to import
-
-    if _BEYOND_PYBIDS.search(stem(rest)):
-        return split_name(rest)[0]
-    keys = {long: key for key, long in RUN_ENTITIES.items()}
-    parsed = parse_file_entities(f"/_{rest}", entities=_entity_patterns())
-    return {keys.get(name, name): str(value) for name, value in parsed.items()}
-
-
-@cache
-def _entity_patterns() -> list[Any]:
-    from bids.layout.models import Config
-
-    wanted = {*RUN_ENTITIES.values(), "echo", "part", "space", "res", "den", "desc"}
-    entities = {
-        name: entity for config in ("bids", "derivatives") for name, entity in Config.load(config).entities.items()
-    }
-    return [entity for name, entity in entities.items() if name in wanted]
-
-
-def _person_runs(dataset: Dataset, person: str, selection: Selection | None) -> list[list[_Bold]]:
+def _person_runs(dataset: Dataset, person: str, selection: Selection) -> list[list[Bold]]:
     """Each selected run, as the files that hold it in different spaces, resolutions and echoes."""
-    runs: dict[tuple[str, ...], list[_Bold]] = {}
-    expected = {"sub": person, "part": "mag", "desc": "preproc"}
-    for folder in _folders(dataset, person, "func"):
-        for name in sorted(filter(_PREPROCESSED.fullmatch, folder.names)):
-            entities = _entities(name)
-            if any(entities.get(key, value) != value for key, value in expected.items()):
-                continue
-            if not selection or selection.wants(entities):
-                run = tuple(entities.get(key, "") for key in RUN_ENTITIES)
-                runs.setdefault(run, []).append(_Bold(folder, name, entities))
+    runs: dict[tuple[str, ...], list[Bold]] = {}
+    for bold in person_files(dataset, person):
+        if selection.wants(bold.entities):
+            runs.setdefault(tuple(bold.entities.get(key, "") for key in RUN_ENTITIES), []).append(bold)
     return list(runs.values())
 
 
 def _files_of(dataset: Dataset, person: str) -> list[File]:
-    runs = _person_runs(dataset, person, None)
-    return [(os.path.join(bold.folder.path, bold.name), bold.entities) for versions in runs for bold in versions]
+    return [(bold.path, bold.entities) for bold in person_files(dataset, person)]
 
 
-def _folders(dataset: Dataset, person: str, datatype: str) -> Iterator[Folder]:
-    subject = f"sub-{person}"
-    for name in sorted(dataset.folder(subject).names):
-        if name == datatype:
-            yield dataset.folder(subject, name)
-        elif name.startswith("ses-"):
-            yield dataset.folder(subject, name, datatype)
+class _RunMaker:
+    """Makes a run of its files, in the version that suits the atlas and the ``known`` people's runs."""
 
+    def __init__(
+        self, dataset: Dataset, selection: Selection, options: FindOptions, known: dict[str, list[list[Bold]]]
+    ) -> None:
+        self._dataset, self._selection, self._options = dataset, selection, options
+        self._anatomy = cache(partial(Anatomy, dataset))
+        self._desc = asked_entities(options.space).get("desc", USUAL_DESC)
+        runs = [files for person_runs in known.values() for files in person_runs]
+        fit = [[bold for bold in files if not self._flaw(bold)] for files in runs]
+        needs = AtlasNeeds.of(options.atlas)
+        try:
+            self._version = choose_version(fit, needs, options)
+        except InputError:  # if flawed files would suit, each run is refused for its flaw
+            self._version = choose_version(runs, needs, options)
+        self.template = self._version.space
+        if self.template in NATIVE:
+            self.template = choose_template(map(self._anatomy, known), needs)
 
-def _choose_space(runs: list[list[_Bold]], options: FindOptions) -> tuple[tuple[str, str], str]:
-    """One space, with its cohort, and the preferred resolution in it."""
-    name, *details = (options.space or "").split(":")
-    wanted = ({"space": name} if name else {}) | dict(detail.partition("-")[::2] for detail in details)
-    cifti = options.atlas.endswith((".dlabel.nii", ".dscalar.nii"))
-    declared = split_name(options.atlas)[0]
+    def run(self, files: list[Bold]) -> Run:
+        bold, space = min(files, key=lambda one: (self._rank(one), one.path)), self._version.space
+        entities = {key: bold.entities[key] for key in RUN_ENTITIES if key in bold.entities}
+        run = Run(bold.path, entities, space=space)
+        try:
+            if self._selection.excludes(entities):
+                raise InputError(EXCLUDED)
+            self._require_one(bold, files)
+            run = replace(run, warnings=_warnings(bold, files, self._options))
+            run = run.requiring(*(hemispheres(bold.path) if bold.form == HEMISPHERES else [bold.path]))
+            run = with_sidecars(run, partial(self._metadata, bold, files), self._options.tr)
+            run = _with_companions(run, bold, self._options)
+            if space in NATIVE:
+                anatomy = self._anatomy(run.participant)
+                ways = anatomy.transform(run, self.template, space), anatomy.transform(run, space, self.template)
+                run = replace(run, from_template=ways[0], to_template=ways[1]).requiring(*ways)
+        except InputError as error:
+            return replace(run, problem=error.message)
+        return run
 
-    def suits(bold: _Bold) -> bool:
-        as_asked = all(bold.entities.get(key, "").lstrip("0") == value.lstrip("0") for key, value in wanted.items())
-        return as_asked and bool(bold.space[0]) and (bool(name) or cifti == bold.name.endswith(".dtseries.nii"))
-
-    counts = Counter(space for run in runs for space in {bold.space for bold in run if suits(bold)})
-    if not counts:
-        present = sorted({bold.space[0] or "the scanner's space" for run in runs for bold in run})
-        needed = options.space or ("fsLR, as the atlas needs" if cifti else "a template's or T1w space")
-        raise InputError(
-            f"{options.input_dir}: no runs found in {needed}; they are in {', '.join(present)}. Choose one with"
-            " --space (fsLR needs a .dlabel.nii --atlas), or run fMRIPrep with --output-spaces MNI152NLin2009cAsym."
-        )
-
-    def rank(space: tuple[str, str]) -> tuple[Any, ...]:
-        own = space[0] in (declared.get("space"), declared.get("tpl"))
-        return (
-            not own,
-            not space[0].startswith("MNI152"),
-            space[0] not in _NATIVE,
-            -counts[space],
-            space[0] not in _PREFERRED,
-            space,
-        )
-
-    space = min(counts, key=rank)
-    resolutions = Counter(bold.resolution for run in runs for bold in run if bold.space == space and suits(bold))
-    return space, min(resolutions, key=lambda one: (-resolutions[one], one.lstrip("0") not in ("2", "91k"), one))
-
-
-def _choose_template(dataset: Dataset, people: list[str], options: FindOptions) -> str:
-    """The template in which runs in people's own spaces share their regions."""
-    declared = split_name(options.atlas)[0]
-    names = (name for person in people for folder in _folders(dataset, person, "anat") for name in folder.names)
-    sources = {split_name(name)[0].get("from", "") for name in names if name.endswith("_xfm.h5")}
-    choices = [
-        declared.get("space"),
-        declared.get("tpl"),
-        *_PREFERRED,
-        *sorted(one for one in sources if one.startswith("MNI152")),
-    ]
-    return next((one for one in choices if one and one in sources), _PREFERRED[0])
-
-
-def _make_run(
-    dataset: Dataset,
-    versions: list[_Bold],
-    space: tuple[str, str],
-    resolution: str,
-    template: str,
-    selection: Selection,
-    options: FindOptions,
-) -> Run:
-    bold = min(
-        versions, key=lambda one: (one.space != space, "echo" in one.entities, one.resolution != resolution, one.name)
-    )
-    entities = {key: value for key, value in bold.entities.items() if key in RUN_ENTITIES}
-    run = Run(os.path.join(bold.folder.path, bold.name), entities, space=space[0])
-    try:
-        if selection.excludes(entities):
-            raise InputError(EXCLUDED)
-        if bold.space != space:
-            raise InputError(
-                f"{run.source}: this run does not exist in {':cohort-'.join(filter(None, space))}, the study's space."
-                " See --space."
+    def _flaw(self, bold: Bold) -> str:
+        """Why a file is not analysed in any space."""
+        if bold.is_stray:
+            return f"lies in the folder of sub-{bold.entities['sub']}. Move or rename it."
+        if bold.entities.get("part", "mag") != "mag":
+            return "is no magnitude image, and the run has none. Restore that."
+        if bold.desc != self._desc and "desc" not in self._selection.query:
+            return (
+                f"the run has no desc-{self._desc} image in this space. To analyse files like this one, pass --space"
+                f" {bold.space}:desc-{bold.desc}."
             )
-        run = run.requiring(run.source)
-        # Filters that a sidecar of images declares are not taken for granted.
-        run = with_sidecars(
-            run, lambda: {"RepetitionTime": dataset.metadata(run.source).get("RepetitionTime")}, options.tr
+        return ""
+
+    def _is_elsewhere(self, bold: Bold) -> bool:
+        """A volume of another resolution will do, but not another mesh."""
+        if self._version.form == VOLUME:
+            return (bold.space, bold.form) != (self._version.space, VOLUME)
+        return Version.of(bold) != self._version
+
+    def _rank(self, bold: Bold) -> tuple[Any, ...]:
+        echo = bold.entities.get("echo", "")
+        return (
+            self._is_elsewhere(bold),
+            bool(self._flaw(bold)),
+            bold.is_aroma,
+            (len(echo), echo),
+            bold.resolution != self._version.resolution,
+            bold.resolution,
+            bold.form == HEMISPHERES and is_right(bold.name),
         )
-        run = _with_companions(run, bold, options)
-        if space[0] in _NATIVE:
-            ways = _transform(dataset, run, template, space[0]), _transform(dataset, run, space[0], template)
-            run = replace(run, from_template=ways[0], to_template=ways[1]).requiring(*ways)
-    except InputError as error:
-        return replace(run, problem=error.message)
-    return run
+
+    def _require_one(self, bold: Bold, files: list[Bold]) -> None:
+        if self._is_elsewhere(bold):
+            space, form, resolution = self._version
+            mesh = "" if form == VOLUME else f" as {form}" + (f" of density {resolution}" if resolution else "")
+            raise InputError(f"{bold.path}: this run does not exist in {space}{mesh}, the study's space. See --space.")
+        if flaw := self._flaw(bold):
+            raise InputError(f"{bold.path}: {flaw}")
+        for other in files:
+            if self._rank(other) == self._rank(bold) and other.path not in (bold.path, f"{bold.path}.gz"):
+                raise InputError(
+                    f"{bold.path}: would be the same run as {other.path}. Remove one, or give each its own run- entity."
+                )
+
+    def _metadata(self, bold: Bold, files: list[Bold]) -> dict[str, Any]:
+        """Filters that a sidecar of images declares are not taken for granted. Early GIFTI files have no sidecar."""
+        others = [one for one in files if not one.is_stray] if bold.form == HEMISPHERES else []
+        trs = (self._dataset.metadata(one.path).get("RepetitionTime") for one in (bold, *others))
+        return {"RepetitionTime": next((tr for tr in trs if tr is not None), None)}
 
 
-def _with_companions(run: Run, bold: _Bold, options: FindOptions) -> Run:
+def _warnings(bold: Bold, files: list[Bold], options: FindOptions) -> tuple[str, ...]:
+    warnings = [f"{one.path} was not used: it lies in another person's folder." for one in files if one.is_stray][:1]
+    if f"{bold.name}.gz" in bold.folder.names:
+        warnings.append("An image is there both as .nii and as .nii.gz. The .nii was used.")
+    if "echo" in bold.entities:
+        warnings.append(f"Only echo {bold.entities['echo']} was used, and no combination of echoes.")
+    if bold.is_aroma:
+        warnings.append(f"The images were ICA-AROMA's (desc-{bold.desc}). Add that to the methods text.")
+    if bold.is_aroma and options.denoise.lower() != "none":
+        warnings.append(
+            "The confounds were computed before ICA-AROMA, and regressing them can put noise back. See --denoise."
+        )
+    return tuple(warnings)
+
+
+def _with_companions(run: Run, bold: Bold, options: FindOptions) -> Run:
     def find(endings: tuple[str, ...], entities: dict[str, str]) -> str | None:
         matches = (path for ending in endings for path in reversed(bold.folder.companions(ending, entities)))
         own = (path for path in matches if run.entities.items() <= split_name(path)[0].items())
         return next((path for path in own if split_name(path)[0].get("space") == entities.get("space")), None)
 
     mask = None
-    if not bold.name.endswith(".dtseries.nii"):
-        mask = find(("desc-brain_mask.nii.gz", "desc-brain_mask.nii"), bold.entities)
+    if bold.form == VOLUME:
+        entities = ({"res": "2"} if bold.is_aroma else {}) | bold.entities  # ICA-AROMA's do not always say so
+        mask = find(("desc-brain_mask.nii.gz", "desc-brain_mask.nii"), entities)
         if mask is None:
-            expected = os.path.join(bold.folder.path, stem(bold.name).replace("preproc_bold", "brain_mask.nii.gz"))
-            raise InputError(f"{expected}: the run's brain mask is missing. Restore it from fMRIPrep's output.")
-    confounds = find(_CONFOUNDS, run.entities | {"part": "mag", "echo": bold.entities.get("echo", "1")})
+            expected = os.path.join(bold.folder.path, stem(bold.name).replace(f"{bold.desc}_bold", "brain_mask.nii.gz"))
+            remedy = "Restore it from fMRIPrep's output."
+            if bold.is_aroma:
+                remedy = f"fMRIPrep writes one for ICA-AROMA's images only with --output-spaces {bold.space}:res-2."
+            raise InputError(f"{expected}: the run's brain mask is missing. {remedy}")
+    of_the_run = {key: value for key, value in bold.entities.items() if key not in _OF_THE_IMAGE}
+    confounds = find(_CONFOUNDS, {"part": "mag", "echo": "1"} | of_the_run)
     if confounds is None and options.denoise.lower() != "none":
         expected = os.path.join(bold.folder.path, f"{run.name}_{_CONFOUNDS[0]}")
         raise InputError(f"{expected}: the run's confounds file is missing. Restore it, or pass --denoise none.")
     return replace(run, mask=mask, confounds=confounds).requiring(mask, confounds)
 
 
-def _transform(dataset: Dataset, run: Run, source: str, target: str) -> str:
-    ending = f"_from-{source}_to-{target}_mode-image_xfm.h5"
-    found = [
-        os.path.join(folder.path, name)
-        for folder in _folders(dataset, run.participant, "anat")
-        for name in sorted(folder.names)
-        if name.endswith(ending)
-    ]
-    if len(found) > 1:
-        found = [path for path in found if split_name(path)[0].get("ses") == run.entities.get("ses")]
-    if len(found) != 1:
-        raise InputError(
-            f"{run.source}: is in the person's own {run.space} space, and the transform"
-            f" anat/sub-{run.participant}{ending} is missing or not unique. Restore it, or use runs in a template's"
-            " space."
-        )
-    return found[0]
+def _why_nothing(dataset: Dataset, selection: Selection) -> str:
+    root = Path(dataset.root)
 
-
-def _why_nothing(root: Path, selection: Selection) -> str:
     def has(pattern: str) -> bool:
         return any(root.glob(f"sub-*/func/{pattern}")) or any(root.glob(f"sub-*/ses-*/func/{pattern}"))
 
-    if has("*desc-preproc_bold.nii*") or has("*k_bold.dtseries.nii"):
+    if any(person_files(dataset, name[4:]) for name in dataset.folder().names if name.startswith("sub-")):
         return f"None matches the selection {selection.query or sorted(selection.people)}. Check the selection flags."
     if inner := next((one for name in ("fmriprep", "derivatives/fmriprep") if (one := root / name).is_dir()), None):
         return f"Give the folder of fMRIPrep's output, which seems to be {inner}."

@@ -8,7 +8,7 @@ from typing import Any
 from dfnc_nipype.errors import InputError, NotFetchedError
 from dfnc_nipype.io.files import require_file
 from dfnc_nipype.io.names import RUN_ENTITIES, run_name, split_name
-from dfnc_nipype.io.paths import run_folder
+from dfnc_nipype.io.paths import in_name, run_folder
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Run:
     @property
     def prefix(self) -> str:
         """The start of its outputs' paths within OUTPUT."""
-        space = f"_space-{self.space}" if self.space else ""
+        space = f"_space-{in_name(self.space)}" if self.space else ""
         return f"{run_folder(self.entities)}/{self.name}{space}"
 
     @property

@@ -1,41 +1,52 @@
 """Learning the regions: for the study, or for each person."""
 
 import os
+import sys
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
+from nipype import logging
 from nipype.interfaces.base import File, TraitedSpec, traits
+from tqdm import tqdm
 
 from dfnc_nipype.engine.batches import split_work
 from dfnc_nipype.engine.earlier_regions import STUDY_REGIONS
 from dfnc_nipype.engine.jobs import PersonRegions, RegionsJob, Sketches, StoredScaffold, StudyJob
-from dfnc_nipype.engine.memory import sketch_memory, splitting_memory
+from dfnc_nipype.engine.learning_plan import plan_learning
 from dfnc_nipype.engine.receipts import Receipt
-from dfnc_nipype.engine.region_store import RegionsRecord, adopt_regions, regions_key, require_renewable, settle_sample
+from dfnc_nipype.engine.region_store import (
+    RegionsRecord,
+    adopt_regions,
+    adopted_key,
+    person_studies,
+    regions_key,
+    require_renewable,
+    settle_sample,
+)
 from dfnc_nipype.engine.stamps import Inputs
 from dfnc_nipype.engine.workspace import Workspace
-from dfnc_nipype.errors import InputError, changed_meanwhile
-from dfnc_nipype.ingestion.runs import Run, Study, nothing_usable, sample_order
+from dfnc_nipype.errors import InputError, as_parameters, changed_meanwhile
+from dfnc_nipype.ingestion.runs import Run, Study, nothing_usable
 from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
 from dfnc_nipype.interfaces.specs import BatchesSpec, BoldSpec, JobSpec, ThreadsSpec, settings_spec
 from dfnc_nipype.io.files import from_plain, read_typed, under, write_array
-from dfnc_nipype.io.identity import file_size, fingerprint, signature
+from dfnc_nipype.io.identity import fingerprint, signature
 from dfnc_nipype.io.images import label_image, read_maps, write_image
+from dfnc_nipype.io.names import beside
+from dfnc_nipype.regions.account import regions_account
 from dfnc_nipype.regions.atlases import Atlas, load_atlas
 from dfnc_nipype.regions.labels import load_splits, save_splits, split_labels
 from dfnc_nipype.regions.learning import assemble_regions, learn_regions
 from dfnc_nipype.regions.options import RegionOptions
-from dfnc_nipype.regions.parcellation import LearningCleaning, Regions, beside, write_regions
+from dfnc_nipype.regions.parcellation import LearningCleaning, Regions, write_regions
 from dfnc_nipype.regions.scaffold import Scaffold, build_scaffold, require_sample
 from dfnc_nipype.regions.sketches import sketch_run
 from dfnc_nipype.results import load_results
 from dfnc_nipype.settings import option_names
 
-_BYTES_PER_SECOND = 2e8
-_VOXELS_PER_SECOND = 20_000
 _RegionSettings: Any = settings_spec(*option_names(RegionOptions), "space")
 
 
@@ -131,7 +142,12 @@ class WriteRegions(Step):
 
         piece = job.workspace.output.obtain(STUDY_REGIONS, key, write, inputs)
         job.workspace.release("regions")
-        return {"regions_file": os.path.join(piece.root, piece.result["image"])}
+        account = regions_account(image := os.path.join(piece.root, piece.result["image"]))
+        if self.speaks_flags:  # this node runs in the command's own process
+            tqdm.write(account, sys.stderr)
+        else:
+            logging.getLogger("nipype.interface").info(as_parameters(account))
+        return {"regions_file": image}
 
 
 def _gather(sketch_files: list[str]) -> Sketches:
@@ -164,14 +180,9 @@ class PlaceAtlas(Step):
             scaffold = build_scaffold(sample, load_atlas(options.atlas, space, options.atlas_labels), options)
             job = replace(job, scaffold=_store_scaffold(scaffold, job.state, workspace))
             if options.splits:
-                batches = split_work(sample, [file_size(run.source) / _BYTES_PER_SECOND for run in sample])
-                mem_gb = sketch_memory(scaffold, sample, self.settings)
-                jobs = [replace(job, runs=runs, mem_gb=mem_gb) for runs in batches]
-                sizes = scaffold.sizes
-                label_jobs = [
-                    replace(job, labels=labels, mem_gb=splitting_memory([sizes[one] for one in labels], self.settings))
-                    for labels in split_work(list(sizes), [size / _VOXELS_PER_SECOND for size in sizes.values()])
-                ]
+                plan = plan_learning(scaffold, sample, self.settings)
+                jobs = [replace(job, runs=runs, mem_gb=mem_gb) for runs, mem_gb in plan.sketches]
+                label_jobs = [replace(job, labels=labels, mem_gb=mem_gb) for labels, mem_gb in plan.splits]
         return {
             "job_files": self._save_all("sketch", jobs),
             "label_files": self._save_all("labels", label_jobs),
@@ -221,7 +232,7 @@ class AdoptRegions(Step):
 
     def _work(self) -> dict[str, Any]:
         job, model = self._job(StudyJob), load_results(str(self.settings.model))
-        key = fingerprint(job.study.space, model.model.regions_file, model.model.regions_digest)
+        key = adopted_key(model, job.study.space)
         if not _find_or_lock(job.workspace, key, Inputs()):
             require_renewable(job.study, job.workspace.root)
         piece = job.workspace.output.obtain(STUDY_REGIONS, key, partial(adopt_regions, model, job.study.space))
@@ -255,9 +266,7 @@ class SplitAtlasPerPerson(Step):
     def _work(self) -> dict[str, Any]:
         job, options, found = self._job(StudyJob), self.settings.options(RegionOptions), []
         atlas = load_atlas(options.atlas, job.study.space, options.atlas_labels)
-        for person, runs in groupby(job.study.runs, key=lambda run: run.participant):
-            own = list(runs)
-            study = Study(own, sample_order(own, options.random_seed), job.study.space)
+        for person, study in person_studies(job.study, options.random_seed):
             try:
                 found.append(PersonRegions(person, self._obtain(person, study, atlas, options, job.workspace)))
             except InputError as error:

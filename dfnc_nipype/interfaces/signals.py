@@ -19,7 +19,7 @@ from dfnc_nipype.interfaces.specs import BatchesSpec, BoldSpec, JobSpec, setting
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import read_typed
 from dfnc_nipype.io.identity import file_size
-from dfnc_nipype.regions.atlases import check_space
+from dfnc_nipype.io.spaces import check_space
 from dfnc_nipype.regions.nodes import match_nodes
 from dfnc_nipype.regions.options import ComponentOptions
 from dfnc_nipype.settings import DEFAULTS, option_names

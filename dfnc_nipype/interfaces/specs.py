@@ -8,7 +8,8 @@ from typing import Any, get_args, get_origin
 from nipype.interfaces.base import BaseInterfaceInputSpec, File, InputMultiObject, TraitedSpec, traits
 
 from dfnc_nipype.connectivity.kinds import CONNECTIVITIES
-from dfnc_nipype.io.identity import content_digest, fingerprint
+from dfnc_nipype.io.hemispheres import partner_file
+from dfnc_nipype.io.identity import content_digest, fingerprint, signature
 from dfnc_nipype.io.label_tables import table_beside
 from dfnc_nipype.io.names import stem
 from dfnc_nipype.settings import OPTIONS, choices, option_names, python_help
@@ -30,8 +31,11 @@ class _Spec(BaseInterfaceInputSpec):
                 paths = value if isinstance(value, list) else [value]
                 companions += [os.path.join(os.path.dirname(path), f"{stem(path)}.json") for path in paths]
             elif name in _WITH_TABLES and value and os.path.isfile(value):
-                companions.append(table_beside(value))
-        return entries, fingerprint(own, [content_digest(path) for path in companions if path and os.path.isfile(path)])
+                other = partner_file(value)
+                companions += [table_beside(value), other, other and table_beside(other)]
+        digests = [content_digest(path) for path in companions if path and os.path.isfile(path)]
+        runs = getattr(self, "bold_files", None) or []
+        return entries, fingerprint(own, digests, [signature(other) for other in map(partner_file, runs) if other])
 
 
 def settings_spec(*names: str, inherited: bool = False) -> Any:
@@ -75,7 +79,7 @@ class RunsSpec(BaseInterfaceInputSpec):
 
 
 class BoldSpec(RunsSpec):
-    bold_files = InputMultiObject(File(exists=True), desc="preprocessed runs, NIfTI or CIFTI, in the regions' space")
+    bold_files = InputMultiObject(File(exists=True), desc="runs in the regions' space: NIfTI, CIFTI or the left GIFTI")
     mask_files = InputMultiObject(File(exists=True), desc="a brain mask for each run, on its grid")
     confounds_files = InputMultiObject(File(exists=True), desc="a table for each run, with fMRIPrep's column names")
     skip_vols = InputMultiObject(traits.Union(None, traits.Int), desc="dummy volumes: one number, or one for each run")

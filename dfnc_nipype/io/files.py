@@ -51,6 +51,12 @@ def under(folder: StrPath) -> Place:
     return place
 
 
+def can_make(folder: StrPath) -> bool:
+    """Whether files can be written there, once it is made."""
+    nearest = next(one for one in (Path(folder), *Path(folder).parents) if os.path.exists(one))
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
 def remove_partials(paths: Iterable[str]) -> None:
     """Remove what ``atomic`` left of these files when it was killed."""
     wanted = {os.path.split(path) for path in paths}

@@ -1,9 +1,9 @@
-"""Where an image's values lie: a grid of voxels, or CIFTI grayordinates. Values are flat, in file order."""
+"""Where an image's values lie: a grid of voxels, or grayordinates as CIFTI has them. Values are flat, in file order."""
 
 import warnings
 import zlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -11,12 +11,16 @@ import nibabel as nib
 import numpy as np
 import scipy
 from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.cifti2 import BrainModelAxis
+from nibabel.orientations import inv_ornt_aff, io_orientation, ornt_transform
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.files import reading
 from dfnc_nipype.io.isolation import isolated
 
 _GRAYORDINATE_MM3 = 8.0
+# On fsaverage5, fsaverage6 and the full meshes, a vertex stands for more or less cortex than one of CIFTI's 32,492.
+_VERTEX_MM3 = {n_vertices: _GRAYORDINATE_MM3 * 32492 / n_vertices for n_vertices in (10242, 40962, 163842)}
 # A box that holds the brain in every MNI152 template, in mm.
 _MNI_BOX = np.array([[-78.0, -112.0, -72.0], [78.0, 78.0, 86.0]])
 
@@ -40,6 +44,16 @@ class Grid:
         shape = np.ceil((_MNI_BOX[1] - _MNI_BOX[0]) / voxel_size).astype(int) + 1
         return cls(tuple(shape.tolist()), nib.affines.from_matvec(np.eye(3) * voxel_size, _MNI_BOX[0]))
 
+    @staticmethod
+    @lru_cache(maxsize=4)
+    def of_hemispheres(n_left: int, n_right: int) -> "Grid":
+        """All vertices of two meshes, the left's first."""
+        left, right = (
+            BrainModelAxis.from_surface(np.arange(n_vertices), n_vertices, name)
+            for n_vertices, name in ((n_left, "CortexLeft"), (n_right, "CortexRight"))
+        )
+        return Grid((n_left + n_right,), np.eye(4), (left + right).to_mapping(1))
+
     @property
     def size(self) -> int:
         return prod(self.shape)
@@ -54,7 +68,15 @@ class Grid:
 
     @property
     def voxel_volume(self) -> float:
-        return float(abs(np.linalg.det(self.affine))) if self.is_volume else _GRAYORDINATE_MM3
+        if self.is_volume:
+            return float(abs(np.linalg.det(self.affine)))
+        return _VERTEX_MM3.get(max(self.meshes.values(), default=0), _GRAYORDINATE_MM3)
+
+    @property
+    def meshes(self) -> dict[str, int]:
+        """The number of vertices of each surface, with those that have no value here."""
+        models = () if self.is_volume else self.brain_models.brain_models
+        return {one.brain_structure: one.surface_number_of_vertices for one in models if one.vertex_indices is not None}
 
     @cached_property
     def _grayordinates(self) -> np.ndarray:
@@ -79,6 +101,36 @@ class Grid:
             return np.array_equal(self.affine, other.affine) or np.allclose(self.affine, other.affine, atol=1e-3)
         return np.array_equal(self._grayordinates, other._grayordinates)
 
+    def has_voxels_of(self, other: "Grid") -> bool:
+        """Whether it matches, once its axes are reversed or exchanged as need be."""
+        if self.matches(other):
+            return True
+        if not (self.is_volume and other.is_volume and np.linalg.det(self.affine) and np.linalg.det(other.affine)):
+            return False
+        turn = ornt_transform(io_orientation(self.affine), io_orientation(other.affine))
+        shape = tuple(self.shape[axis] for axis in np.argsort(turn[:, 0]))
+        return Grid(shape, self.affine @ inv_ornt_aff(turn, self.shape)).matches(other)
+
+    def require_compatible(self, other: "Grid") -> None:
+        """Insist that values can be carried between the two."""
+        if self.is_volume != other.is_volume:
+            raise InputError(
+                "A CIFTI or GIFTI run needs a surface atlas (.dlabel.nii, .label.gii or .annot), and a volume a NIfTI"
+                " one. Change --atlas or --space."
+            )
+        ours, theirs = self.meshes, other.meshes
+        for name in ours.keys() & theirs.keys():
+            if ours[name] != theirs[name]:
+                fewer, more = sorted((ours[name], theirs[name]))
+                raise InputError(
+                    f"The runs' surfaces are not those of the atlas: one mesh has {fewer:,} vertices in a hemisphere,"
+                    f" and the other {more:,}. Use an atlas of the same density."
+                )
+
+    def require_smoothable(self, fwhm: float) -> None:
+        if fwhm and not self.is_volume:
+            raise InputError("CIFTI and GIFTI runs hold no surface to smooth along. Pass --smoothing 0.")
+
     def coordinates(self, voxels: np.ndarray) -> np.ndarray:
         """Millimetres of some voxels of a volume."""
         rows = voxels // self.shape[0]  # several times as fast as np.unravel_index
@@ -91,14 +143,9 @@ class Grid:
         voxels = np.arange(target.size) if voxels is None else voxels
         if transform is None and self.matches(target):
             return voxels
-        if self.is_volume != target.is_volume:
-            raise InputError(
-                "A CIFTI run needs a .dlabel.nii atlas, and a volume a NIfTI one. Change --atlas or --space."
-            )
+        self.require_compatible(target)
         if not self.is_volume:
             _, ours, theirs = np.intersect1d(self._grayordinates, target._grayordinates, return_indices=True)
-            if not (target._grayordinates[theirs] < 0).any() and (self._grayordinates < 0).any():
-                raise InputError("Its surfaces are not those of the atlas. Use an atlas of the same density.")
             places = np.full(target.size, -1)
             places[theirs] = ours
             return places[voxels]
@@ -117,8 +164,7 @@ class Grid:
     def smooth(self, values: np.ndarray, fwhm: float) -> np.ndarray:
         if not fwhm:
             return values
-        if not self.is_volume:
-            raise InputError("CIFTI files hold no surface to smooth along. Pass --smoothing 0.")
+        self.require_smoothable(fwhm)
         sigmas = fwhm / np.sqrt(8 * np.log(2)) / self.voxel_sizes
         volume = np.where(np.isfinite(values), values, 0).astype(np.float32, copy=False).reshape(self.shape[::-1])
         return scipy.ndimage.gaussian_filter(volume, sigmas[::-1]).ravel()

@@ -18,6 +18,7 @@ _EXTENSIONS = (".tsv", ".csv", ".txt", ".xml", ".lut")
 _ID_COLUMNS = ("index", "id", "label_id", "roi_id", "region_id", "value", "label", "roi_label", "roi", "number", "no")
 NAME_COLUMNS = ("name", "label_name", "roi_name", "region_name", "region", "label", "roi", "node", "structure")
 NETWORK_COLUMNS = ("network", "network_label", "domain")
+Names = dict[int, dict[str, str]]  # each label's name, and perhaps its network
 
 
 def table_beside(image: StrPath) -> Path | None:
@@ -29,13 +30,16 @@ def table_beside(image: StrPath) -> Path | None:
     found += [
         path for path in tables if path.stem.casefold() in (f"{name}_labels", f"labels_{name.removeprefix('atlas_')}")
     ]
+    # MRIcron's aal.nii.txt. Its aal.nii.lut holds only colours.
+    whole = (f"{name}.nii", image.name.casefold())
+    found += [path for path in tables if path.stem.casefold() in whole and path.suffix.lower() != ".lut"]
     if suffix == "dseg":
         inherited = (path for folder in image.parents[:3] for path in sorted(folder.glob("*_dseg.tsv")))
         found += [path for path in inherited if split_name(path.name)[0].items() <= entities.items()]
     return max(found, key=lambda path: (len(path.stem), -_EXTENSIONS.index(path.suffix.lower())), default=None)
 
 
-def read_labels(path: StrPath) -> dict[int, dict[str, str]]:
+def read_labels(path: StrPath) -> Names:
     """Each label id's ``name``, and its ``network`` if the table has one."""
     ids, names, networks = _xml_labels(path) if str(path).lower().endswith(".xml") else _text_labels(path)
     if twice := [label for label, count in Counter(ids).items() if count > 1]:
@@ -47,12 +51,12 @@ def read_labels(path: StrPath) -> dict[int, dict[str, str]]:
     }
 
 
-def read_domains(path: StrPath) -> dict[int, dict[str, str]]:
+def read_domains(path: StrPath) -> Names:
     """A template's components by number, from a label table or from GIFT's lines such as ``SC, 1, 2, 3``."""
     return gift_domains(path) or read_labels(path)
 
 
-def complete_names(known: dict[int, dict[str, str]], labels: list[int], kind: str) -> dict[int, dict[str, str]]:
+def complete_names(known: Names, labels: list[int], kind: str) -> Names:
     """A row for each label, with a name of its own."""
     rows = [known.get(label, {"name": f"{kind}_{label}"}) for label in labels]
     names = unique_names((row["name"] for row in rows), labels)
@@ -66,7 +70,7 @@ def unique_names(names: Iterable[str], numbers: Iterable[int]) -> list[str]:
     return [name if counts[name] == 1 else f"{name}_{number}" for name, number in zip(names, numbers, strict=True)]
 
 
-def gift_domains(path: StrPath) -> dict[int, dict[str, str]]:
+def gift_domains(path: StrPath) -> Names:
     """Empty if the file has another form."""
     cells = ([cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in read_text(path).splitlines())
     filled = filter(None, (list(filter(None, row)) for row in cells))
@@ -77,6 +81,11 @@ def gift_domains(path: StrPath) -> dict[int, dict[str, str]]:
     if twice := [number for number, count in Counter(number for number, _ in members).items() if count > 1]:
         raise InputError(f"{path}: component {twice[0]} is listed twice. Give each one domain, or add a header.")
     return {number: {"name": f"{domain}_{number:02d}", "network": domain} for number, domain in members}
+
+
+def named(name: str) -> dict[str, str]:
+    """The row of a label that an image itself names."""
+    return {"name": name} | ({"network": network} if (network := network_in_name(name)) else {})
 
 
 def network_in_name(name: str) -> str:
@@ -91,7 +100,10 @@ def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]
         if line.strip() and line[0] != "#"
     ]
     if plain and all(plain):  # an id, a name that may hold spaces, and perhaps a colour
-        return [int(match[1]) for match in plain if match], [match[2] for match in plain if match], None
+        names = [match[2] for match in plain if match]
+        # AAL's lists end in a code. A number is part of the name if that needs it to be told from another.
+        bare = {match[1]: None for name in names if (match := re.fullmatch(r"(\S+) +\d+", name))}
+        return [int(match[1]) for match in plain if match], list(bare) if len(bare) == len(names) else names, None
 
     cells = read_rows(path).cells
     headed = any(column_key(cell) in _ID_COLUMNS + NAME_COLUMNS for cell in cells[0]) or not any(
@@ -105,14 +117,14 @@ def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]
     ids = first_column(numeric, _ID_COLUMNS)
     if ids is None and (len(numeric) == 1 or (not headed and "0" in numeric)) and not text.keys() & {"index", "id"}:
         ids = next(iter(numeric.values()))
-    names = first_column(text, [*NAME_COLUMNS, *text])
+    column = first_column(text, [*NAME_COLUMNS, *text])
     values = to_numbers([ids or ["nan"]], path)[0]
-    if names is None or not np.array_equal(values, np.rint(values)):
+    if column is None or not np.array_equal(values, np.rint(values)):
         raise InputError(
             f"{path}: names are matched to labels by id, and this table has no full column of whole-number ids "
             "beside one of names. Give it columns called index and name."
         )
-    return values.astype(int).tolist(), names, first_column(table, NETWORK_COLUMNS)
+    return values.astype(int).tolist(), column, first_column(table, NETWORK_COLUMNS)
 
 
 def _xml_labels(path: StrPath) -> tuple[list[int], list[str], None]:
@@ -120,7 +132,7 @@ def _xml_labels(path: StrPath) -> tuple[list[int], list[str], None]:
     with reading(path, "an XML label table", "Correct it, or give a TSV."):
         root = ElementTree.parse(path).getroot()
         # In FSL's probabilistic atlases the index counts volumes from 0, and the label is one more.
-        shift = (root.findtext("header/type") or "").lower().startswith("probabilis")
+        shift = (root.findtext("header/type") or "").strip().lower().startswith("probab")  # some spell it Probabalistic
         labels = list(root.iter("label"))
         ids = [int(label.findtext("index") or int(label.attrib["index"]) + shift) for label in labels]
     return ids, [(label.findtext("name") or label.text or "").strip() for label in labels], None

@@ -12,12 +12,17 @@ RUN_ENTITIES = {
     "rec": "reconstruction", "dir": "direction", "run": "run",
 }  # fmt: skip
 _ENTITY = re.compile(rf"(?:^|[/_])({'|'.join(RUN_ENTITIES)})-([A-Za-z0-9]+)")
-_EXTENSIONS = re.compile(r"\.((?:[dp]tseries|dlabel|dscalar)\.)?[A-Za-z0-9]+(\.gz)?$")
+_EXTENSIONS = re.compile(r"\.((?:[dp]tseries|dlabel|dscalar|(?:func|label)(?=\.gii))\.)?[A-Za-z0-9]+(\.gz)?$")
 
 
 def stem(path: StrPath) -> str:
     """A file's name without its extensions."""
     return _EXTENSIONS.sub("", os.path.basename(path), count=1)
+
+
+def beside(image: str, ending: str) -> str:
+    """The path of one of a label image's tables."""
+    return os.path.join(os.path.dirname(image), stem(image).removesuffix("dseg") + ending)
 
 
 def within(root: str, path: str) -> str:

@@ -28,8 +28,13 @@ def run_folder(entities: Mapping[str, str]) -> str:
 def regions_start(space: str, person: str | None) -> str:
     """The start of the paths of the study's regions, or of one person's."""
     if person:
-        return f"sub-{person}/anat/sub-{person}_space-{space}"
-    return f"tpl-{space}/anat/tpl-{space}"
+        return f"sub-{person}/anat/sub-{person}_space-{in_name(space)}"
+    return f"tpl-{space.replace(':', '/')}/anat/tpl-{in_name(space)}"
+
+
+def in_name(space: str) -> str:
+    """A space as files are named after it: its cohort is an entity of its own."""
+    return space.replace(":", "_")
 
 
 def atlas_description(atlas: str) -> str:

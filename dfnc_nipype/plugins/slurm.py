@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from nipype.pipeline.plugins.slurm import SLURMPlugin
@@ -54,6 +55,16 @@ class ClusterPlugin(Supervised, SLURMPlugin):
         self._pending: dict[int, _Job] = {}
         self._task_ids, self._told_of_limit = count(1), False
         self._asked_at = self._answered_at = self._changed_at = time.monotonic()
+
+    def try_submitting(self) -> None:
+        """Ask SLURM whether it would take a job with the user's options. None is submitted."""
+        with tempfile.TemporaryDirectory() as folder:
+            (script := Path(folder, "job.sh")).write_bytes(os.fsencode(f"{self._template.rstrip()}\ntrue\n"))
+            command = self._sbatch(SimpleNamespace(name="test", mem_gb_runtime=1.0, n_procs=1), script.parent)
+            done = call(command[0], "--test-only", *command[1:])
+        is_passing = _QUEUE_FULL.search(done.stderr) or any(phrase in done.stderr.lower() for phrase in _BUSY)
+        if done.returncode and not is_passing:
+            raise ExecutionError(f"SLURM would refuse the jobs: {' '.join(done.stderr.split())}. Check --sbatch-args.")
 
     def _submit_job(self, node: Any, updatehash: bool = False) -> int:
         (batch := Path(node.base_dir, "batch")).mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,8 @@ from typing import Any
 
 from dfnc_nipype.signals.options import CleaningOptions
 
-BUILT_IN_ATLASES = ("talairach", "brodmann", "aal", "harvard-oxford")
+SCHAEFER = {f"schaefer{n_parcels}": n_parcels for n_parcels in range(100, 1001, 100)}
+BUILT_IN_ATLASES = ("talairach", "brodmann", "aal", "harvard-oxford", *SCHAEFER)
 # Regions are learnt under a cleaning of their own, so that they stay when the analysis's window, filter or confounds
 # change. A run gets the first set of confounds that it has, and can afford.
 LEARNING_BAND = (1 / 44, 0.15)

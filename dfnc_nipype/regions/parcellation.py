@@ -11,7 +11,7 @@ from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import Place, from_plain, read_json, to_plain
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import label_image, read_maps, write_image
-from dfnc_nipype.io.names import split_name, stem
+from dfnc_nipype.io.names import beside, split_name
 from dfnc_nipype.io.output_tables import read_table, write_matrix, write_table
 from dfnc_nipype.regions.atlases import load_atlas
 from dfnc_nipype.regions.columns import COLUMNS
@@ -121,8 +121,3 @@ def region_means(image: str, labels_file: str | None = None) -> RegionMeans:
     atlas = load_atlas(image, None, labels_file)
     numbers = np.searchsorted([0, *atlas.table], atlas.labels)
     return RegionMeans(atlas.grid, numbers, [row["name"] for row in atlas.table.values()], tag)
-
-
-def beside(image: str, ending: str) -> str:
-    """The path of one of the label image's tables."""
-    return os.path.join(os.path.dirname(image), stem(image).removesuffix("dseg") + ending)

@@ -95,6 +95,9 @@ def build_scaffold(sample: list[Run], atlas: Atlas, options: RegionOptions) -> S
     """The atlas on the sample's most common grid. The study's mask is where half of the runs' masks are."""
     series = [Series(run.source) for run in sample]
     grid = max((one.grid for one in series), key=lambda grid: sum(grid.matches(one.grid) for one in series))
+    if options.splits:
+        with blame(sample[0].source):
+            grid.require_smoothable(options.smoothing)
     if sample[0].to_template:
         grid = Grid.mni(round(grid.voxel_volume ** (1 / 3), 1))
     with blame(atlas.source if atlas.source.startswith("/") else sample[0].source):

@@ -10,7 +10,7 @@ from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import read_maps
 from dfnc_nipype.io.label_tables import complete_names, read_domains, table_beside
-from dfnc_nipype.regions.atlases import check_space
+from dfnc_nipype.io.spaces import check_space
 
 
 def load_template(path: str, space: str, labels_file: str | None) -> tuple[Grid, np.ndarray, list[dict[str, Any]]]:

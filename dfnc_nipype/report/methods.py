@@ -7,6 +7,7 @@ from pathlib import Path
 from dfnc_nipype.core.words import count, listing
 from dfnc_nipype.io.model import Contrast
 from dfnc_nipype.measures.kinds import tested_names
+from dfnc_nipype.regions.options import SCHAEFER
 from dfnc_nipype.regions.parcellation import LearningCleaning
 from dfnc_nipype.report.tables import excluded_runs
 from dfnc_nipype.results import Results
@@ -56,6 +57,14 @@ _REFERENCES = {
         "Decreased volume of left and total anterior insular lobule in schizophrenia. Schizophrenia Research 83,"
         " 155–171."
     ),
+    "Schaefer et al. 2018": (
+        "Local-global parcellation of the human cerebral cortex from intrinsic functional connectivity MRI. Cerebral"
+        " Cortex 28, 3095–3114."
+    ),
+    "Yeo et al. 2011": (
+        "The organization of the human cerebral cortex estimated by intrinsic functional connectivity. Journal of"
+        " Neurophysiology 106, 1125–1165."
+    ),
     "Lancaster et al. 2007": (
         "Bias between MNI and Talairach coordinates analyzed using the ICBM-152 brain template. "
         "Human Brain Mapping 28, 1194–1205."
@@ -73,6 +82,10 @@ _ATLASES = {
         "the Harvard-Oxford atlas (the most probable label, at 25% or more; Frazier et al. 2005; Desikan et al. 2006;"
         " Makris et al. 2006; Goldstein et al. 2007)"
     ),
+    **{
+        name: f"the {n_parcels}-parcel Schaefer atlas at 2 mm (Schaefer et al. 2018), in 7 networks (Yeo et al. 2011)"
+        for name, n_parcels in SCHAEFER.items()
+    },
 }
 _SELECTIONS = {
     "distinct": "leaf clusters, joined where their signals were not distinct",

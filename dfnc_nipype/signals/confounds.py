@@ -182,9 +182,18 @@ def _compcor_columns(run: Run, table: pd.DataFrame) -> list[str]:
     """The first components of the combined mask, and the cosines that fMRIPrep removed before computing them."""
     names = sorted(table.filter(regex=r"^a_comp_cor_\d+$").columns, key=lambda name: int(name.rsplit("_", 1)[1]))
     sidecar = str(run.confounds).removesuffix(".tsv") + ".json"
-    if os.path.lexists(sidecar):
-        about = read_json(sidecar)
-        names = [name for name in names if about.get(name, {}).get("Mask", "combined") == "combined"]
+    if names:
+        about = read_json(sidecar) if os.path.lexists(sidecar) else {}
+        entries = [about.get(name) if isinstance(about, dict) else None for name in names]
+        masks = [entry.get("Mask") if isinstance(entry, dict) else None for entry in entries]
+        combined = [name for name, mask in zip(names, masks, strict=True) if mask == "combined"]
+        # fMRIPrep 20.2 numbers the components of the CSF mask first, under the same name.
+        if None in masks[: names.index(combined[N_COMPCOR - 1]) if len(combined) >= N_COMPCOR else None]:
+            raise InputError(
+                f"{sidecar}: is missing, or does not say which mask each a_comp_cor column comes from. Restore it, or"
+                f" give --denoise the columns' names in place of acompcor, as in {'+'.join(names[:2])}+cosine00."
+            )
+        names = combined
     if not names:
         raise InputError(
             f"{run.confounds or run.source}: has no aCompCor components of the combined mask. Choose another --denoise."

@@ -82,7 +82,7 @@ def plan_image(run: Run, options: CleaningOptions, present: np.ndarray | None = 
 
 
 def header_warnings(series: Series, run: Run) -> tuple[str, ...]:
-    if abs(series.header_tr - float(run.tr or 0)) < 0.01:
+    if series.header_tr is None or abs(series.header_tr - float(run.tr or 0)) < 0.01:
         return ()
     return (f"The image header gives a TR of {series.header_tr:g} s; the stated {run.tr:g} s was used.",)
 

@@ -103,7 +103,7 @@ def write_raw(
     write_json(place(f"{name}.json"), {"RepetitionTime": run.tr, "Columns": names})
     path = write_array(place(f"{name}.npy"), raw.values)
     if raw.maps is not None:
-        extension = ".dscalar.nii" if run.source.endswith(".dtseries.nii") else ".nii.gz"
+        extension = ".nii.gz" if raw.maps.ndim > 2 else ".dscalar.nii"
         write_image(place(f"{run.prefix}{paths.COMPONENTS}{extension}"), raw.maps)
     return RawRecord(
         file=StoredMatrix(f"{name}.npy", content_digest(path)),
