@@ -25,7 +25,7 @@ def folder(tmp_path_factory):
     far = nib.affines.from_matvec(np.eye(3), [900, 0, 0])
     nib.Nifti1Image(np.ones((4, 4, 4)), far).to_filename(folder / "far.nii")
     (folder / "twice.tsv").write_text("index\tname\n10\ta\n10\tb\n")
-    (folder / "nodes.tsv").write_text("name\nlabel_10\nnowhere\n")
+    (folder / "nodes.tsv").write_text("name\nlabel_10\nnowhere\nelsewhere\n")
     (folder / "list.yml").write_text("plugin: MultiProc\nplugin_args: [1]\n")
     (folder / "procs.yml").write_text("plugin: MultiProc\nplugin_args: {n_procs: many}\n")
     (folder / "unknown.yml").write_text("plugin: Nonesuch\n")
@@ -110,7 +110,8 @@ def test_slurm_is_asked_without_submitting(signals, tmp_path, out, monkeypatch, 
     monkeypatch.setenv("PATH", os.fspath(tools))
     assert "sbatch is not on the PATH" in dry_run()[1]
     (tools / "sbatch").write_text(
-        '#!/bin/sh\n[ "$1" = --test-only ] || exit 9\ncase "$*" in *=nowhere*) echo invalid partition >&2; exit 1;; esac\n'
+        '#!/bin/sh\n[ "$1" = --test-only ] || exit 9\n'
+        'case "$*" in *=nowhere*) echo invalid partition >&2; exit 1;; esac\n'
     )
     (tools / "sbatch").chmod(0o755)
     assert dry_run("--sbatch-args=--partition=short") == (0, "")

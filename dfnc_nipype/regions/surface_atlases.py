@@ -13,7 +13,7 @@ from dfnc_nipype.io.surfaces import surface_labels
 # What atlases call the part of a mesh that is not cortex.
 NOT_CORTEX = re.compile(
     r"medial[ ._-]?wall"
-    r"|^((ctx-)?([lr]h?|left|right)[ ._-])?(\?+|unknown|unlabell?ed|background|none|corpus_?callosum)$",
+    r"|^((ctx-)?([lr]h?|left|right)[ ._-])?(\?+|unknown|unlabell?ed|background|corpus_?callosum)$",
     re.IGNORECASE,
 )
 
@@ -61,7 +61,7 @@ def cortex_only(labels: np.ndarray, names: dict[int, str]) -> np.ndarray:
 def _hemisphere(path: str) -> tuple[np.ndarray, Names, list[str]]:
     values, names = surface_labels(path)
     warnings = []
-    if 0 in names and not NOT_CORTEX.search(names[0]) and (values == 0).any():
+    if names.get(0, "none").lower() != "none" and not NOT_CORTEX.search(names[0]) and (values == 0).any():
         if path.endswith(".annot"):  # whose ids are only the rows of its table
             values, names = values + 1, {label + 1: name for label, name in names.items()}
         else:
