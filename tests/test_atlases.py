@@ -151,8 +151,10 @@ def test_schaefer_takes_its_own_space_unless_that_loses_runs(tmp_path):
 
 
 def test_the_regions_are_counted_before_any_signal_is_extracted(bold, out):
-    told = "The 6 labels of the atlas inatlas became 10 regions. HDBSCAN split 4 of them;"
+    told = (
+        "The 6 labels of the atlas inatlas became 10 regions. HDBSCAN split 4 of them;"
         " --regions atlas keeps them whole."
+    )
     printed = run_command(bold.root, out, "participant", *bold.flags, "--nprocs", 1)
     assert printed.index(told) < printed.index("Extracting signals")
 
