@@ -14,6 +14,8 @@ def preview(settings: Settings, level: str) -> None:
             print(f"analyse    {run.name}  only if OUTPUT has its signals: {run.unfetched}")
         else:
             print(f"analyse    {run.name}  TR {run.tr:g} s  {run.source}")
+    for path, reason in study.unused.items():
+        print(f"not used   {path}  {reason}")
     where = f"in {study.space}"
     if study.layout:
         axis = ("rows", "columns")[study.layout.time_axis]

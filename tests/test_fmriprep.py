@@ -121,14 +121,12 @@ def test_aromas_images_are_analysed_only_when_asked_for(tmp_path):
 @pytest.mark.parametrize(
     ("names", "account"),
     [
-        ([name.replace("sub-3/", "sub-2/") for name in run_files("sub-3_task-a")], "lies in the folder of sub-2"),
         (run_files("sub-2_task-a_part-phase"), "no magnitude image"),
         (run_files("sub-2_task-a_chunk-1") + run_files("sub-2_task-a_chunk-2"), "would be the same run as"),
         (
             [name.replace("/func", f"/ses-{n}/func") for name in run_files("sub-2_task-a") for n in (1, 2)],
             "would be the same run as",
         ),
-        ([name.replace("sub-2", "sub-CON_2") for name in run_files("sub-2_task-a")], "only letters and digits"),
         (["sub-2/func/sub-2_task-a_hemi-L_space-fsaverage5_bold.func.gii"], f"does not exist in {SPACE}"),
         (run_files("sub-2_task-a_echo-2") + run_files("sub-2_task-a_echo-10"), "Only echo 2 was used"),
         ([*run_files("sub-2_task-a"), run_files("sub-2_task-a")[0].removesuffix(".gz")], "The .nii was used"),
@@ -138,6 +136,18 @@ def test_each_preprocessed_file_is_analysed_or_accounted_for(tmp_path, names, ac
     good, other = find(tree(tmp_path, run_files("sub-1_task-a") + names), tr=2).runs
     assert (good.problem, good.warnings) == (None, ())
     assert account in (other.problem or " ".join(other.warnings))
+
+
+def test_files_of_an_uncertain_person_are_listed(dfnc, bold, out):
+    stray = shutil.copy(bold.path(1), bold.path(2).parent)
+    (bold.root / "sub-04").rename(bold.root / "sub-CON_04")
+    assert f"not used   {stray}" in dfnc(bold.root, out, "group", *bold.flags, "--dry-run")
+    dfnc(bold.root, out, "group", *bold.flags, "--regions", "atlas")
+    excluded = read(out / "group/excluded.tsv")
+    assert [path.split("/")[0] for path in excluded["source"]] == ["sub-02", "sub-CON_04"]
+    assert "another person's folder" in excluded["reason"][0]
+    assert "only letters and digits" in excluded["reason"][1]
+    assert read(out / "group/metrics.tsv")["participant_id"].tolist() == ["sub-01", "sub-02", "sub-03"]
 
 
 def test_an_entity_that_pybids_does_not_know_loses_no_companion(tmp_path):

@@ -34,7 +34,6 @@ def find_bold_runs(options: FindOptions) -> Study:
     dataset = Dataset(root)
     labels = {name[4:] for name in dataset.folder().names if name.startswith("sub-")}
     people = {label for label in labels if re.fullmatch(r"[A-Za-z0-9+]+", label)}
-    misnamed = [] if options.participant_label else _misnamed_people(dataset, labels - people)
     selection = Selection(options, people, root, partial(_files_of, dataset))
 
     # The space and the sample come from the same people in every job, whomever it was asked for.
@@ -47,44 +46,52 @@ def find_bold_runs(options: FindOptions) -> Study:
                 not selection.excludes(run[0].entities) for run in found[person]
             ):
                 sampled.append(person)
+    unused = _ownerless(dataset, selection.people, set() if options.participant_label else labels - people)
     if not any(found.get(person) for person in selection.people):
-        if misnamed:
-            raise InputError(str(misnamed[0].problem))
+        for path, reason in unused.items():
+            raise InputError(f"{root}: no runs found. {path}: {reason}")
         raise InputError(f"{root}: no runs found. {_why_nothing(dataset, selection)}")
 
     maker = _RunMaker(dataset, selection, options, {person: found[person] for person in sampled or found})
     runs = {person: list(map(maker.run, found[person])) for person in sorted(found)}
     selection.check_tasks(run for person_runs in runs.values() for run in person_runs)
     for person in sorted(selection.people):
-        if not runs[person] and not (selection.query and person_files(dataset, person)):
+        if not runs[person] and not (selection.query and _files_of(dataset, person)):
             folder = os.path.join(root, f"sub-{person}")
             runs[person] = [
                 Run(folder, {"sub": person}, problem=f"{folder}: has no preprocessed BOLD run. Check fMRIPrep's log.")
             ]
     return Study(
-        [run for person in sorted(selection.people) for run in runs[person]] + misnamed,
+        [run for person in sorted(selection.people) for run in runs[person]],
         sample_order((run for person in sampled for run in runs[person]), options.random_seed),
         maker.template,
+        unused=unused,
     )
 
 
-def _misnamed_people(dataset: Dataset, labels: set[str]) -> list[Run]:
-    folders = {label: dataset.folder(f"sub-{label}").path for label in sorted(labels) if person_files(dataset, label)}
-    cause = "a participant's label may hold only letters and digits. Rename the folder and its files."
-    return [Run(folder, {"sub": label}, problem=f"{folder}: {cause}") for label, folder in folders.items()]
+def _ownerless(dataset: Dataset, people: set[str], misnamed: set[str]) -> dict[str, str]:
+    """The files of which it is not certain whose they are, with the reason."""
+    reasons = dict.fromkeys(people, "It lies in another person's folder. Move or rename it.")
+    reasons |= dict.fromkeys(misnamed, "A participant's label may hold only letters and digits. Rename its folder.")
+    return {
+        bold.path: reasons[label]
+        for label in sorted(reasons)
+        for bold in person_files(dataset, label)
+        if bold.is_stray or label in misnamed
+    }
 
 
 def _person_runs(dataset: Dataset, person: str, selection: Selection) -> list[list[Bold]]:
     """Each selected run, as the files that hold it in different spaces, resolutions and echoes."""
     runs: dict[tuple[str, ...], list[Bold]] = {}
     for bold in person_files(dataset, person):
-        if selection.wants(bold.entities):
+        if not bold.is_stray and selection.wants(bold.entities):
             runs.setdefault(tuple(bold.entities.get(key, "") for key in RUN_ENTITIES), []).append(bold)
     return list(runs.values())
 
 
 def _files_of(dataset: Dataset, person: str) -> list[File]:
-    return [(bold.path, bold.entities) for bold in person_files(dataset, person)]
+    return [(bold.path, bold.entities) for bold in person_files(dataset, person) if not bold.is_stray]
 
 
 class _RunMaker:
@@ -115,7 +122,7 @@ class _RunMaker:
             if self._selection.excludes(entities):
                 raise InputError(EXCLUDED)
             self._require_one(bold, files)
-            run = replace(run, warnings=_warnings(bold, files, self._options))
+            run = replace(run, warnings=_warnings(bold, self._options))
             run = run.requiring(*(hemispheres(bold.path) if bold.form == HEMISPHERES else [bold.path]))
             run = with_sidecars(run, partial(self._metadata, bold, files), self._options.tr)
             run = _with_companions(run, bold, self._options)
@@ -129,8 +136,6 @@ class _RunMaker:
 
     def _flaw(self, bold: Bold) -> str:
         """Why a file is not analysed in any space."""
-        if bold.is_stray:
-            return f"lies in the folder of sub-{bold.entities['sub']}. Move or rename it."
         if bold.entities.get("part", "mag") != "mag":
             return "is no magnitude image, and the run has none. Restore that."
         if bold.desc != self._desc and "desc" not in self._selection.query:
@@ -172,14 +177,14 @@ class _RunMaker:
                 )
 
     def _metadata(self, bold: Bold, files: list[Bold]) -> dict[str, Any]:
-        """Filters that a sidecar of images declares are not taken for granted. Early GIFTI files have no sidecar."""
-        others = [one for one in files if not one.is_stray] if bold.form == HEMISPHERES else []
+        """Early GIFTI files have no sidecar, and take the TR of the run's other files."""
+        others = files if bold.form == HEMISPHERES else []
         trs = (self._dataset.metadata(one.path).get("RepetitionTime") for one in (bold, *others))
         return {"RepetitionTime": next((tr for tr in trs if tr is not None), None)}
 
 
-def _warnings(bold: Bold, files: list[Bold], options: FindOptions) -> tuple[str, ...]:
-    warnings = [f"{one.path} was not used: it lies in another person's folder." for one in files if one.is_stray][:1]
+def _warnings(bold: Bold, options: FindOptions) -> tuple[str, ...]:
+    warnings = []
     if f"{bold.name}.gz" in bold.folder.names:
         warnings.append("An image is there both as .nii and as .nii.gz. The .nii was used.")
     if "echo" in bold.entities:
