@@ -28,8 +28,9 @@ from dfnc_nipype.ingestion.runs import Study
 from dfnc_nipype.interfaces.base import Stage
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.derivatives import describe_dataset
-from dfnc_nipype.io.files import can_make, read_yaml, to_plain, write_bytes, write_json
+from dfnc_nipype.io.files import can_make, to_plain, write_bytes, write_json
 from dfnc_nipype.io.identity import fingerprint
+from dfnc_nipype.io.settings_files import read_settings
 from dfnc_nipype.plugins.multiproc import LocalPlugin
 from dfnc_nipype.plugins.progress import Progress
 from dfnc_nipype.plugins.resources import allocated_cpus, allocated_megabytes
@@ -44,7 +45,7 @@ _SCHEDULER_GB = 0.2
 
 class Scheduler:
     def __init__(self, settings: Settings, verbose: bool) -> None:
-        chosen = read_yaml(settings.use_plugin) if settings.use_plugin else {}
+        chosen = read_settings(settings.use_plugin) if settings.use_plugin else {}
         self._plugin, self._arguments = chosen.get("plugin", settings.plugin), chosen.get("plugin_args") or {}
         if not hasattr(plugins, f"{self._plugin}Plugin") or chosen.keys() - {"plugin", "plugin_args"}:
             raise InputError(
@@ -70,7 +71,7 @@ class Scheduler:
             raise InputError(f"{settings.use_plugin}: plugin_args must be lines such as `n_procs: 4`. Correct it.")
         for name in ("n_procs", "max_jobs", "memory_gb"):
             value = self._arguments.get(name, 1)
-            if not (isinstance(value, int | float) and value > 0):
+            if not (isinstance(value, int | float) and value > 0) and (name, value) != ("n_procs", None):
                 raise InputError(f"{settings.use_plugin}: {name} must be a number over 0, not {value!r}. Correct it.")
         try:
             shlex.split(str(self._arguments.get("sbatch_args", settings.sbatch_args)))
