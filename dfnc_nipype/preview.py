@@ -13,7 +13,7 @@ def preview(settings: Settings, level: str) -> None:
         elif run.unfetched:
             print(f"analyse    {run.name}  only if OUTPUT has its signals: {run.unfetched}")
         else:
-            print(f"analyse    {run.name}  TR {run.tr:g} s  {run.source}")
+            print(f"analyse    {run.name}  TR {run.tr:g} s  {run.source}" + (f" ({run.part})" if run.part else ""))
     for path, reason in study.unused.items():
         print(f"not used   {path}  {reason}")
     where = f"in {study.space}"

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 from dfnc_nipype import InputError
+from dfnc_nipype.io.label_tables import read_labels
+from dfnc_nipype.io.node_tables import read_nodes
 from dfnc_nipype.regions.nodes import ready_nodes
-from tests.studies import BoldStudy, SignalStudy, load_signals, planted_runs, read
+from tests.studies import BoldStudy, SignalStudy, find, load_signals, planted_runs, read
 
 NAMES = [f"area {letter}" for letter in "abcdefghijkl"]
 RUNS = planted_runs(4, 150, 12, 2)[0]
@@ -152,3 +154,22 @@ def test_nodes_choose_among_an_atlass_labels_by_their_ids(dfnc, tmp_path, out):
     signals = read(next(out.glob("sub-01/func/*_timeseries.tsv")))[names][:22]
     expected = np.arctanh(signals.corr().to_numpy()[np.triu_indices(3, 1)])
     np.testing.assert_allclose(np.load(next(out.glob("sub-01/func/*_windows.npy")))[0], expected, atol=1e-4)
+
+
+def test_a_bare_list_beside_a_template_chooses_its_components(dfnc, tmp_path, out):
+    study = BoldStudy(tmp_path / "in", 2)
+    study.save(tmp_path / "maps.nii", np.stack([study.parcels == one for one in range(1, 7)], -1).astype(np.float32))
+    (tmp_path / "maps.txt").write_text("5\n2\n3")
+    dfnc(study.root, out, "group", "--regions", "ica", "--template", tmp_path / "maps.nii")
+    assert read(out / "group/nodes.tsv")["name"].tolist() == ["component_5", "component_2", "component_3"]
+    assert np.load(out / "group/centroids.npy").shape[1] == 3
+
+
+def test_lists_and_labels_may_be_workbooks(tmp_path):
+    pd.DataFrame({"Index": [9, 2], "Network": ["x", "y"]}).to_excel(path := tmp_path / "a.xlsx", index=False)
+    assert read_nodes(path) == [{"index": 9, "network": "x"}, {"index": 2, "network": "y"}]
+    assert read_labels(path) == {9: {"name": "label_9", "network": "x"}, 2: {"name": "label_2", "network": "y"}}
+    save(tmp_path, None)
+    pd.DataFrame({"Subject": [3.0, 1.0]}).to_excel(path, index=False)
+    runs = find(tmp_path, timeseries="*.tsv", tr=2, exclude=path).runs
+    assert [run.name for run in runs if run.problem] == ["sub-1", "sub-3"]

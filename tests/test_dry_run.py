@@ -109,11 +109,4 @@ def test_slurm_is_asked_without_submitting(signals, tmp_path, out, monkeypatch, 
     (tools := tmp_path / "bin").mkdir()
     monkeypatch.setenv("PATH", os.fspath(tools))
     assert "sbatch is not on the PATH" in dry_run()[1]
-    (tools / "sbatch").write_text(
-        '#!/bin/sh\n[ "$1" = --test-only ] || exit 9\n'
-        'case "$*" in *=nowhere*) echo invalid partition >&2; exit 1;; esac\n'
-    )
-    (tools / "sbatch").chmod(0o755)
-    assert dry_run("--sbatch-args=--partition=short") == (0, "")
-    assert "invalid partition" in dry_run("--sbatch-args=--partition=nowhere")[1]
     assert not out.exists()

@@ -192,3 +192,10 @@ def test_jobs_with_a_warp_of_1_mm_get_the_memory_that_they_need(tmp_path, out, t
     as_t1w_study(study.root)
     run_command(study.root, out, "participant", *study.flags, "--plugin", "SLURM", f"--sbatch-args=--comment={tag}")
     assert read(only(out, "sub-01/func/*_timeseries.tsv")).shape == (160, 10)
+
+
+def test_a_dry_run_asks_slurm_and_submits_nothing(signals, out, tag):
+    words = [signals.root, out, "group", *signals.flags, "--plugin", "SLURM", "--dry-run", "--sbatch-args"]
+    run_command(*words, f"--comment={tag}")
+    assert "nvalid partition" in run_command(*words, "--partition=nowhere", status=2)
+    assert jobs(tag) == [] and not out.exists()

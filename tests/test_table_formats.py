@@ -7,7 +7,8 @@ import pytest
 
 from dfnc_nipype import InputError
 from dfnc_nipype.io import workbooks
-from dfnc_nipype.io.tables import read_columns, read_rows, to_numbers
+from dfnc_nipype.io.cells import to_numbers
+from dfnc_nipype.io.tables import read_columns, read_rows
 from tests.test_participants import listed, participants
 
 

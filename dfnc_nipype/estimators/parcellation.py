@@ -20,9 +20,10 @@ from threadpoolctl import threadpool_limits
 from dfnc_nipype.core.edges import real_array
 from dfnc_nipype.errors import InputError, reworded
 from dfnc_nipype.ingestion.runs import Run, sample_order
+from dfnc_nipype.io.cells import is_missing, is_number, to_numbers
 from dfnc_nipype.io.files import require_file
 from dfnc_nipype.io.images import maps_image
-from dfnc_nipype.io.tables import is_missing, is_number, read_rows, to_numbers
+from dfnc_nipype.io.tables import read_rows
 from dfnc_nipype.regions.atlases import load_atlas
 from dfnc_nipype.regions.learning import learn_regions
 from dfnc_nipype.regions.options import RegionOptions

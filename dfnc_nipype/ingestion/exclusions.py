@@ -8,9 +8,9 @@ from functools import cached_property
 
 from dfnc_nipype.errors import InputError, suggest
 from dfnc_nipype.ingestion.ids import ID_COLUMNS, People, matching_labels, participant_label
-from dfnc_nipype.io.files import read_text
+from dfnc_nipype.io.cells import is_missing
 from dfnc_nipype.io.names import RUN_ENTITIES, run_name, stem
-from dfnc_nipype.io.tables import column_key, is_missing, read_columns
+from dfnc_nipype.io.tables import column_key, read_columns, read_lines
 
 File = tuple[str, Mapping[str, str]]  # its path and entities
 FilesOf = Callable[[str], Sequence[File]]  # a person's, whether selected or not
@@ -27,9 +27,9 @@ _SAMPLE = "sub-01 or sub-01_ses-1_run-2"
 def read_exclusions(path: str, people: People, files_of: FilesOf) -> set[Excluded]:
     """From lines such as ``sub-01_run-2``, or from a table with a column of ids."""
     reader = _Reader(path, people, files_of)
-    lines = [] if path.lower().endswith(".xlsx") else read_text(path).splitlines()
+    lines = read_lines(path)
     cells = (cell for line in [line for line in lines if line.strip(" \t,;")][:5] for cell in _cells(line))
-    if path.lower().endswith(".xlsx") or any(column_key(cell) in ID_COLUMNS for cell in cells):
+    if any(column_key(cell) in ID_COLUMNS for cell in cells):
         return set(reader.table(read_columns(path)))
     return set(reader.lines(lines))
 

@@ -8,10 +8,12 @@ import os
 import re
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.advice import narrower_pattern
 from dfnc_nipype.ingestion.bold_files import USUAL_DESC, Bold, person_files
 from dfnc_nipype.ingestion.exclusions import File
 from dfnc_nipype.ingestion.options import FindOptions
@@ -225,8 +227,8 @@ def _with_companions(run: Run, bold: Bold, options: FindOptions) -> Run:
 def _why_nothing(dataset: Dataset, selection: Selection) -> str:
     root = Path(dataset.root)
 
-    def has(pattern: str) -> bool:
-        return any(root.glob(f"sub-*/func/{pattern}")) or any(root.glob(f"sub-*/ses-*/func/{pattern}"))
+    def has(pattern: str) -> Path | None:
+        return next(chain(root.glob(f"sub-*/func/{pattern}"), root.glob(f"sub-*/ses-*/func/{pattern}")), None)
 
     if any(person_files(dataset, name[4:]) for name in dataset.folder().names if name.startswith("sub-")):
         return f"None matches the selection {selection.query or sorted(selection.people)}. Check the selection flags."
@@ -234,8 +236,11 @@ def _why_nothing(dataset: Dataset, selection: Selection) -> str:
         return f"Give the folder of fMRIPrep's output, which seems to be {inner}."
     if has("*_boldref.nii*") or has("*_xfm.txt"):
         return "This is fMRIPrep's --level minimal output, with no resampled BOLD. Run fMRIPrep with --level full."
-    if has("*stat-mean_timeseries.tsv"):
-        return "This is XCP-D's output. Pass --timeseries '*atlas-NAME*_timeseries.tsv', with one atlas's name."
+    if signals := has("*_atlas-*_timeseries.tsv") or has("*_seg-*_timeseries.tsv"):
+        return (
+            "These are region signals, as XCP-D and others write. Choose one atlas's, as by --timeseries"
+            f" '{narrower_pattern(signals.name)}'."
+        )
     if has("*_preproc.nii*"):
         return "These names are from fMRIPrep before 1.2. Preprocess again with a later release."
     if has("*_bold.nii*"):

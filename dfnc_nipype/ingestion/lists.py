@@ -17,7 +17,9 @@ from dfnc_nipype.ingestion.programs import described
 from dfnc_nipype.ingestion.runs import Run, Study, sample_order, study_order
 from dfnc_nipype.ingestion.selection import EXCLUDED, Selection
 from dfnc_nipype.ingestion.sidecars import Dataset, with_sidecars
+from dfnc_nipype.ingestion.versions import asked_entities
 from dfnc_nipype.io.names import RUN_ENTITIES, run_name, split_name, stem
+from dfnc_nipype.io.spaces import HEMISPHERES, VOLUME, form_of, same_space, space_of
 
 _USUAL_SPACE = "MNI152NLin2009cAsym"
 
@@ -126,11 +128,13 @@ def _refuse_other_numbers(names: Sequence[str]) -> None:
 
 def _space(bold_files: Sequence[str], given: str | None) -> str:
     """The one that is given, or that the files' names state. The MNI152 templates count as one."""
-    stated = [space for path in bold_files if (space := split_name(path)[0].get("space"))]
-    spaces = [given.split(":")[0], *stated] if given else stated
-    if len({"MNI152" if space.startswith("MNI152") else space for space in spaces}) > 1:
+    stated = [space for path in bold_files if (space := space_of(split_name(path)[0]))]
+    spaces = [space_of(asked_entities(given)), *stated] if given else stated
+    if not all(same_space(space, spaces[0]) for space in spaces):
         raise InputError(f"The runs' names and --space give several spaces: {', '.join(sorted(set(spaces)))}. Use one.")
-    return next(iter(spaces), "fsLR" if bold_files[0].endswith(".dtseries.nii") else _USUAL_SPACE)
+    if not spaces and form_of(bold_files[0]) == HEMISPHERES:
+        raise InputError(f"{bold_files[0]}: its name gives no space. Give --space, such as fsaverage5 or fsLR.")
+    return next(iter(spaces), _USUAL_SPACE if form_of(bold_files[0]) == VOLUME else "fsLR")
 
 
 def _with_companions(run: Run, tr: float | None, fallback_tr: float | None) -> Run:

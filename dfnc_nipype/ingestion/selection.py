@@ -28,6 +28,7 @@ class Selection:
 
     def __init__(self, options: SelectionOptions, people: Collection[str], root: str, files_of: FilesOf) -> None:
         self._root, self._files_of, self._everybody = root, cache(files_of), People(people)
+        self._labels = cache(self._find_labels)
         self.people = set(map(self._person, options.participant_label)) or set(people)
         given = {"session": options.session_label, "task": options.task_id, "run": options.run_id}
         flags = {name: list(values) for name, values in given.items() if values}
@@ -75,7 +76,7 @@ class Selection:
             )
         return person
 
-    def _labels(self, person: str, name: str) -> set[str]:
+    def _find_labels(self, person: str, name: str) -> set[str]:
         key = _KEYS.get(name, name)
         return {entities[key] for _, entities in self._files_of(person) if key in entities}
 

@@ -10,9 +10,10 @@ from xml.etree import ElementTree
 import numpy as np
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.files import StrPath, read_text, reading
+from dfnc_nipype.io.cells import is_missing, is_number, to_numbers
+from dfnc_nipype.io.files import StrPath, reading
 from dfnc_nipype.io.names import split_name, stem
-from dfnc_nipype.io.tables import column_key, first_column, is_missing, is_number, read_columns, read_rows, to_numbers
+from dfnc_nipype.io.tables import column_key, first_column, read_columns, read_lines, read_rows
 
 _EXTENSIONS = (".tsv", ".csv", ".txt", ".xml", ".lut")
 _ID_COLUMNS = ("index", "id", "label_id", "roi_id", "region_id", "value", "label", "roi_label", "roi", "number", "no")
@@ -53,7 +54,14 @@ def read_labels(path: StrPath) -> Names:
 
 def read_domains(path: StrPath) -> Names:
     """A template's components by number, from a label table or from GIFT's lines such as ``SC, 1, 2, 3``."""
-    return gift_domains(path) or read_labels(path)
+    return {} if listed_numbers(path) else gift_domains(path) or read_labels(path)
+
+
+def listed_numbers(path: StrPath) -> list[int]:
+    """Those of a bare list, in a column or in a row, as NeuroMark 3.0's tables are. Empty for any other file."""
+    lines = [line for line in (line.strip(' \t,;"') for line in read_lines(path)) if line and line[0] != "#"]
+    words = re.split(r"[\s,;]+", lines[0]) if len(lines) == 1 else lines
+    return list(map(int, words)) if all(map(str.isdecimal, words)) else []
 
 
 def complete_names(known: Names, labels: list[int], kind: str) -> Names:
@@ -72,7 +80,7 @@ def unique_names(names: Iterable[str], numbers: Iterable[int]) -> list[str]:
 
 def gift_domains(path: StrPath) -> Names:
     """Empty if the file has another form."""
-    cells = ([cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in read_text(path).splitlines())
+    cells = ([cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in read_lines(path))
     filled = filter(None, (list(filter(None, row)) for row in cells))
     rows = list(dropwhile(lambda row: len(row) == 1, filled))  # titles
     if not all(len(row) > 1 and not row[0].isdigit() and all(map(str.isdecimal, row[1:])) for row in rows):
@@ -96,7 +104,7 @@ def network_in_name(name: str) -> str:
 def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]:
     plain = [
         re.fullmatch(r"\s*(\d+) +([^\t,;\d][^\t,;]*?)((?: +\d+){3,4})?\s*", line)
-        for line in read_text(path).splitlines()
+        for line in read_lines(path)
         if line.strip() and line[0] != "#"
     ]
     if plain and all(plain):  # an id, a name that may hold spaces, and perhaps a colour
@@ -117,7 +125,9 @@ def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]
     ids = first_column(numeric, _ID_COLUMNS)
     if ids is None and (len(numeric) == 1 or (not headed and "0" in numeric)) and not text.keys() & {"index", "id"}:
         ids = next(iter(numeric.values()))
-    column = first_column(text, [*NAME_COLUMNS, *text])
+    column = first_column(text, [*NAME_COLUMNS, *(key for key in text if key not in NETWORK_COLUMNS)])
+    if column is None and ids and text:  # which are networks
+        column = [f"label_{label}" for label in ids]
     values = to_numbers([ids or ["nan"]], path)[0]
     if column is None or not np.array_equal(values, np.rint(values)):
         raise InputError(

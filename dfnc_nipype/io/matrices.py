@@ -25,6 +25,13 @@ class Part:
     stretch: tuple[int, int, int] | None = None  # the axis of time, the first volume and the end
     n_bytes: int = 0  # of all that must be loaded to reach it
 
+    def __str__(self) -> str:
+        """Counted from 1."""
+        cell = self.cell and f"cell {', '.join(str(place + 1) for place in self.cell)}"
+        layer = self.layer and f"slice {self.layer[1] + 1} of axis {self.layer[0] + 1}"
+        stretch = self.stretch and f"volumes {self.stretch[1] + 1} to {self.stretch[2]}"
+        return "; ".join(text for text in (self.variable, cell, layer, stretch) if text)
+
 
 def read_matrix(path: str, variable: str | None = None, part: Part | None = None) -> Matrix:
     require_file(path)

@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.io.cells import is_missing, is_number, to_numbers
 from dfnc_nipype.io.files import reading
-from dfnc_nipype.io.tables import column_key, is_missing, is_number, read_rows, to_numbers
+from dfnc_nipype.io.tables import column_key, read_rows
 
 _FD_COLUMNS = ("framewise_displacement_filtered", "framewise_displacement", "framewisedisplacement", "fd")
 

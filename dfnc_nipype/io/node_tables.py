@@ -6,9 +6,17 @@ from typing import Any
 import numpy as np
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.files import StrPath, read_text
-from dfnc_nipype.io.label_tables import NAME_COLUMNS, NETWORK_COLUMNS, gift_domains, network_in_name, read_labels
-from dfnc_nipype.io.tables import column_key, first_column, is_missing, is_number, read_columns, read_rows, to_numbers
+from dfnc_nipype.io.cells import is_missing, is_number, to_numbers
+from dfnc_nipype.io.files import StrPath
+from dfnc_nipype.io.label_tables import (
+    NAME_COLUMNS,
+    NETWORK_COLUMNS,
+    gift_domains,
+    listed_numbers,
+    network_in_name,
+    read_labels,
+)
+from dfnc_nipype.io.tables import column_key, first_column, read_columns, read_lines, read_rows
 
 Row = dict[str, Any]
 _INDEX_COLUMNS = ("index", "component", "ic", "id", "label_id", "roi_id", "region_id", "number", "no")
@@ -29,14 +37,12 @@ def read_nodes(path: StrPath) -> list[Row]:
 
 def _listed(path: StrPath) -> list[Row]:
     """GIFT's domains; a bare list of numbers, as NeuroMark 3.0's tables are; or one of names. Else nothing."""
-    if str(path).lower().endswith(".xlsx"):
-        return []
+    if numbers := listed_numbers(path):
+        return [{"index": number} for number in numbers]
     domains = gift_domains(path)
     if len({row["network"] for row in domains.values()}) < len(domains):
         return [row | {"index": number} for number, row in domains.items()]
-    lines = [
-        line for line in (line.strip(' \t,;"') for line in read_text(path).splitlines()) if line and line[0] != "#"
-    ]
+    lines = [line for line in (line.strip(' \t,;"') for line in read_lines(path)) if line and line[0] != "#"]
     one_column = not any(re.search(r"[\t,;|]", line) for line in lines)
     if one_column and lines and column_key(lines[0]) in NAME_COLUMNS:  # whose spaces part no cells
         return [{"name": line} for line in lines[1:]]
@@ -44,9 +50,6 @@ def _listed(path: StrPath) -> list[Row]:
         return []
     if all(re.match(r"\d+\s+[^\d\s]", line) for line in lines):
         return [row | {"index": label} for label, row in read_labels(path).items()]
-    numbers = re.split(r"[\s,;]+", lines[0]) if len(lines) == 1 else lines
-    if all(map(str.isdecimal, numbers)):
-        return [{"index": int(number)} for number in numbers]
     return [{"name": line} for line in lines] if one_column else []
 
 
@@ -68,5 +71,5 @@ def _with_header(path: StrPath) -> list[Row]:
         lines = read_rows(path).cells
         if len(lines[0]) > 1:
             raise InputError(f"{path}: no column is called name, index, network, or x, y and z. Add such a header.")
-        return [{"index": int(cell)} if cell.isdecimal() else {"name": cell} for (cell,) in lines]
+        return [{"name": cell} for (cell,) in lines]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

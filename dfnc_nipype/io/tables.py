@@ -12,10 +12,7 @@ from typing import NamedTuple
 
 from dfnc_nipype.core.words import listing
 from dfnc_nipype.errors import InputError, suggest
-from dfnc_nipype.io.cells import SPREADSHEET_ERROR, decimal_marks
-from dfnc_nipype.io.cells import is_missing as is_missing
-from dfnc_nipype.io.cells import is_number as is_number
-from dfnc_nipype.io.cells import to_numbers as to_numbers
+from dfnc_nipype.io.cells import SPREADSHEET_ERROR, decimal_marks, is_missing, is_number
 from dfnc_nipype.io.files import StrPath, read_text, reading
 from dfnc_nipype.io.workbooks import Sheet, is_workbook, read_workbook
 
@@ -86,6 +83,11 @@ def read_rows(path: StrPath, ragged: bool = True) -> Rows:
         (sheet,) = _sheets(path, only_one=True).values()
         return _sheet_rows(sheet, path)
     return _text_rows(path, _DELIMITERS if ragged else ())[0]
+
+
+def read_lines(path: StrPath) -> list[str]:
+    """For lists that are no table. A workbook's cells are joined by tabs."""
+    return ["\t".join(row) for row in read_rows(path).cells] if is_workbook(path) else read_text(path).splitlines()
 
 
 def read_tables(path: StrPath, only_one: bool = False) -> dict[str, Table]:

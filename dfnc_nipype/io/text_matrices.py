@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.cells import is_grouped
-from dfnc_nipype.io.tables import column_key, is_missing, is_number, read_rows, to_numbers
+from dfnc_nipype.io.cells import is_grouped, is_missing, is_number, to_numbers
+from dfnc_nipype.io.tables import column_key, read_rows
 
 _TIME_HEADINGS = {"time", "time_s", "t", "tr", "volume", "frame", "timepoint", "seconds", "file", "sub_brick"}
 _INDEX_HEADINGS = {"", "index", "unnamed_0", *_TIME_HEADINGS}

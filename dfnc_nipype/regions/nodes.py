@@ -8,7 +8,7 @@ from dfnc_nipype.ingestion.runs import Layout
 from dfnc_nipype.io.label_tables import unique_names
 from dfnc_nipype.regions.options import ComponentOptions
 from dfnc_nipype.regions.parcellation import read_regions
-from dfnc_nipype.regions.templates import load_template
+from dfnc_nipype.regions.templates import listed_components, load_template
 
 Row = dict[str, Any]
 
@@ -22,7 +22,7 @@ class Nodes:
     lost_labels: list[Row] = field(default_factory=list)  # those of the atlas that made no region
     warnings: list[str] = field(default_factory=list)
     label_ids: list[str] = field(default_factory=list)  # if each is a whole label
-    order: list[int] | None = None  # those that --nodes lists, in its order
+    order: list[int] | None = None  # those that --nodes or a template's table lists, in its order
     layout: Layout | None = None  # of ready signals, of whose columns these may be some
 
     @property
@@ -41,14 +41,14 @@ class Nodes:
     @property
     def passed_over(self) -> dict[str, str]:
         """The input's columns that are not analysed, with the reason."""
-        reason = "not listed in --nodes" if self.order else "not a region, by its heading"
+        reason = "not in the list of regions to analyse" if self.order else "not a region, by its heading"
         unread = [self.layout.columns[place] for place in self.layout.dropped] if self.layout else []
         unlisted = sorted(set(range(len(self.rows))) - set(self.order)) if self.order else []
         return dict.fromkeys([*unread, *(self.rows[number]["name"] for number in unlisted)], reason)
 
     def completed(self, table: str | None) -> "Nodes":
         """With what --nodes adds and chooses, and each with a name of its own."""
-        rows, named, order = self.rows, self.named, None
+        rows, named, order = self.rows, self.named, self.order
         if table and rows:
             columns = (self.layout.columns, self.layout.headings) if self.layout else (self.names, self.label_ids)
             given, numbers = match_nodes(table, *columns), {place: number for number, place in enumerate(self.places)}
@@ -78,4 +78,7 @@ def ready_nodes(layout: Layout) -> Nodes:
 
 
 def component_nodes(options: ComponentOptions, space: str) -> Nodes:
-    return Nodes(load_template(options.template, space, options.atlas_labels)[2])
+    nodes = Nodes(load_template(options.template, space, options.atlas_labels)[2])
+    if table := listed_components(options.template, options.atlas_labels):
+        return replace(nodes, order=list(match_nodes(str(table), nodes.names, ())))
+    return nodes

@@ -9,7 +9,7 @@ import numpy as np
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.images import read_maps
-from dfnc_nipype.io.label_tables import complete_names, read_domains, table_beside
+from dfnc_nipype.io.label_tables import complete_names, listed_numbers, read_domains, table_beside
 from dfnc_nipype.io.spaces import check_space
 
 
@@ -29,6 +29,12 @@ def load_template(path: str, space: str, labels_file: str | None) -> tuple[Grid,
         peaks = grid.coordinates(np.array([one.argmax() for one in maps])).tolist()
         nodes = [node | dict(zip("xyz", peak, strict=True)) for node, peak in zip(nodes, peaks, strict=True)]
     return grid, maps, nodes
+
+
+def listed_components(path: str, labels_file: str | None) -> Path | None:
+    """The template's table, if it is a bare list of the components to analyse."""
+    table = Path(labels_file) if labels_file else table_beside(path)
+    return table if table and listed_numbers(table) else None
 
 
 def _domain_table(template: Path, numbers: list[int]) -> Path | None:

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dfnc_nipype.core.words import listing
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.ids import People
-from dfnc_nipype.io.tables import Table, column_key, is_missing, is_number
+from dfnc_nipype.io.cells import is_missing, is_number
+from dfnc_nipype.io.tables import Table, column_key
 
 _PERSON = re.compile(r"(src_)?(participant|subject|subj|sub|patient|person)_?(id|no|nr|num|number|code|label)?|[ep]?id")
 _SOME_ID = re.compile(r".*(id|key)")

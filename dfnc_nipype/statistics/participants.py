@@ -9,7 +9,8 @@ import pandas as pd
 from dfnc_nipype.core.words import count, listing
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.ids import People, matching_labels
-from dfnc_nipype.io.tables import Table, is_missing, read_tables
+from dfnc_nipype.io.cells import is_missing
+from dfnc_nipype.io.tables import Table, read_tables
 from dfnc_nipype.statistics.id_column import identify
 from dfnc_nipype.statistics.options import TableOptions
 from dfnc_nipype.statistics.values import Reading, Value, read_values

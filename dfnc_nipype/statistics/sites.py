@@ -5,7 +5,8 @@ import os
 import pandas as pd
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.tables import column_key, is_missing
+from dfnc_nipype.io.cells import is_missing
+from dfnc_nipype.io.tables import column_key
 from dfnc_nipype.statistics.options import TableOptions
 from dfnc_nipype.statistics.participants import Column, Participants, read_participants
 
