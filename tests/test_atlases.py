@@ -219,3 +219,9 @@ def test_both_files_of_a_pair_define_an_atlas(tmp_path):
     (tmp_path / "x.img").unlink()
     with pytest.raises(InputError, match="x.img: file not found"):
         load_atlas(str(tmp_path / "x.hdr"), None)
+
+
+def test_an_atlas_without_an_orientation_is_refused(tmp_path):
+    nib.save(nib.AnalyzeImage(np.ones((2, 2, 2), np.int16), np.eye(4)), tmp_path / "x.hdr")
+    with pytest.raises(InputError, match="which side is left"):
+        load_atlas(str(tmp_path / "x.hdr"), None)

@@ -36,6 +36,11 @@ def test_headings_that_are_numbers_beat_position(tmp_path, first, n_sorted_as_te
     np.testing.assert_allclose(load_signals(tmp_path, "*.tsv")[1], RUNS)
 
 
+def test_a_last_column_that_counts_is_no_region(tmp_path):
+    save(tmp_path, None, lambda person, table: table.assign(t=0.72 * np.arange(150)))
+    np.testing.assert_allclose(load_signals(tmp_path, "*.tsv")[1], RUNS)
+
+
 def test_a_numbered_column_that_a_file_lacks_is_missing_there(tmp_path):
     save(tmp_path, range(1, 13), lambda person, table: table.drop(columns=5) if person == 2 else table)
     np.testing.assert_allclose(load_signals(tmp_path, "*.tsv")[1][2], np.where(np.arange(12) == 4, np.nan, RUNS[2]))
@@ -81,6 +86,12 @@ ALL = list(range(12))
         (NAMES, "index,name\n1,area k\n2,area b", [10, 1]),
         (NAMES, "name\nlost\n" + "\n".join(NAMES), ALL),
         (NAMES, "3\n1", [2, 0]),
+        (NAMES, "\n".join(name.replace(" ", "_") for name in NAMES[::-1]), ALL[::-1]),
+        ([f"atlas.{name}" for name in NAMES], "area k\narea b", [10, 1]),
+        (NAMES, "column,name\n" + "".join(f"{n + 1},new{n}\n" for n in ALL), ALL),
+        (None, "ROI,name\n" + "".join(f"{12 - n},n{n}\n" for n in ALL), ALL[::-1]),
+        (SHUFFLED, "component,name\nIC12,x\nIC5,y", [2, 0]),
+        ([*range(1, 12), "GlobSig"], "11\n2", [10, 1]),
         (SHUFFLED, "12\n5", [2, 0]),
         (SHUFFLED, "index,network\n" + "".join(f"{n + 1},x\n" for n in ALL), [1, 3, 4, 5, 0, 6, 7, 8, 9, 10, 11, 2]),
         (SHUFFLED, "column\n12\n5", [11, 4]),
@@ -102,7 +113,10 @@ def test_nodes_choose_and_order_the_regions(tmp_path, headings, text, places):
         (None, "\n".join(map(str, range(1, 14))), "no region has the number 13"),
         (None, "9\n2\n9", "region_9 twice"),
         (None, "Thalamus\nCaudate", "2 rows for 12 regions"),
-        (NAMES, "area a\naera b", "no region is called aera b. Did you mean area b"),
+        (NAMES, "area a\naera b", "no region is called 'aera b'. Did you mean area b"),
+        (NAMES, "\n".join(f"new{n}" for n in ALL), "none of its names is a heading"),
+        (NAMES[:6] * 2, "area a\narea b", "several regions are called area a"),
+        (None, "index,name\n2,B\n,C\n1,A", "index is a whole number in some rows"),
         (ALL, "3\n1", "from 0 or from 1"),
     ],
 )

@@ -101,7 +101,7 @@ def test_regions_that_output_has_are_held_against_nodes(dfnc, bold, tmp_path, ou
     assert contents(out) == before
 
 
-def test_slurm_is_asked_without_submitting(signals, tmp_path, out, monkeypatch, capsys):
+def test_a_missing_sbatch_is_refused(signals, tmp_path, out, monkeypatch, capsys):
     def dry_run(*flags):
         words = [signals.root, out, "group", *signals.flags, "--plugin", "SLURM", "--dry-run", *flags]
         return main(list(map(str, words))), capsys.readouterr().err

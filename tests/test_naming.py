@@ -42,6 +42,7 @@ def offered(root, pattern, **settings):
         (["a/sub-7/ses-2/rest-run3.txt"], "{participant}/{session}/{task}-{run}.txt", "7_ses-2_task-rest_run-3"),
         (["p1/p1.txt", "p1/p2.txt", "p2/p2.txt"], "{participant}/{participant}.txt", "p1 p2"),
         (["CON_01_pre.txt"], "{participant:*_*}_{session}.txt", "CON01_ses-pre"),
+        (["p01.txt", "p01_retest.txt"], "{participant:p??}{session:*}.txt", "p01 p01_ses-retest"),
         (["CON/01.txt", "PAT/01.txt"], "{participant:*/*}.txt", "CON01 PAT01"),
         (["100206_ts.txt"], "{participant}*.txt", "100206"),
         (["sub-1_ts_run_07.txt", "sub-2_ts_run_03.txt", "sub-2_ts_run_07.txt"], "*.txt", "1_run-07 2_run-03 2_run-07"),
@@ -64,11 +65,18 @@ def test_who_is_who(tmp_path, files, pattern, names):
     [
         (HCP, "ts.txt", [4]),
         ([f"sub-{group}_0{n}.npy" for group in ("CON", "PAT") for n in (1, 2, 3)], "*.npy", [6, 2]),
-        ([f"{group}_0{n}.npy" for group in ("CON", "PAT") for n in (1, 2, 3)], "*.npy", [6, 3]),
+        ([f"{group}_0{n}.npy" for group in ("ASD", "TD") for n in (1, 2, 3)], "*.npy", [6, 3]),
         (["sub-CON_01_ses-1.txt", "sub-CON_02_ses-2.txt"], "*.txt", [2, 1]),
         ([f"p0{n}_run{run}.txt" for n in (1, 2, 3) for run in (1, 2)], "*.txt", [3, 6]),
         ([f"p0{n}{visit}.txt" for n in (1, 2, 3) for visit in "ab"], "*.txt", [3, 6]),
-        ([f"{when}/p0{n}.txt" for n in (1, 2, 3) for when in ("pre", "post")], "*.txt", [6, 3]),
+        ([f"{when}/p0{n}.txt" for n in (1, 2, 3) for when in ("pre", "post")], "*.txt", [3, 6]),
+        ([f"{task}0{n}.txt" for n in (1, 2, 3) for task in ("rest", "movie")], "*.txt", [3, 6]),
+        ([f"sub-{g}_0{n}_ses-{s}.txt" for g in ("CON", "PAT") for n in (1, 2) for s in (1, 2)], "*.txt", [4, 2, 8]),
+        ([f"{g}_0{n}_run{s}.txt" for g in ("NYU", "KKI") for n in (1, 2) for s in (1, 2)], "*.txt", [4, 2, 8]),
+        ([f"00{n // 2}_S_029{n}_{visit}.txt" for n in range(4) for visit in ("bl", "m06")], "*.txt", [4, 8]),
+        ([f"Day{day}Sub0{n}.txt" for n in range(4) for day in (1, 2)], "*.txt", [4, 8]),
+        ([f"NDAR{name}_scan{n}.txt" for name in ("AB", "CD") for n in (1, 2)], "*.txt", [2, 4]),
+        ([f"10{p}/R{n}_{way}/R{n}_{way}.txt" for p in (1, 2, 3) for n in (1, 2) for way in ("LR", "RL")], "*.txt", [3]),
         (["p01_20200101.txt", "p01_20200601.txt", "p02_20200105.txt"], "*.txt", [2, 3]),
         (["p01.txt", "p01_rerun.txt", "p02.txt"], "*.txt", [3]),
         (["sub-01_a.txt", "sub-01_b.txt", "sub-02_a.txt"], "*.txt", [2, 3]),
@@ -125,6 +133,20 @@ def test_each_run_gets_its_own_motion(tmp_path, signals, motion, patterns):
     assert list(study.unused) == [str(tmp_path / motion.format(3, 1))]
 
 
+@pytest.mark.parametrize(
+    ("signals", "motion", "own", "pattern"),
+    [
+        ("sub-0{}_{}_ts.tsv", "sub-0{}_{}_fd.txt", "pre", "*.tsv"),
+        ("s{}/run{}_ts.tsv", "s{}/run{}_fd.txt", "1", "{participant}/run{run}_ts.tsv"),
+        ("{1}/sub-0{0}_ts.tsv", "{1}/sub-0{0}_fd.txt", "rest", "*.tsv"),
+    ],
+)
+def test_a_run_without_motion_does_not_take_another_runs(tmp_path, signals, motion, own, pattern):
+    files = [signals.format(1, own), signals.format(2, own), motion.format(1, 7), motion.format(2, own)]
+    without, paired = find(tree(tmp_path, files), timeseries=pattern, motion="*_fd.txt", tr=2).runs
+    assert "0 files of --motion" in without.problem and paired.motion == str(tmp_path / files[3])
+
+
 def test_one_file_of_motion_does_not_serve_two_runs(tmp_path):
     tree(tmp_path, ["sub-1_run-1.tsv", "sub-1_run-2.tsv", "sub-1_fd.txt"])
     runs = find(tmp_path, timeseries="*.tsv", motion="*.txt", tr=2).runs
@@ -153,6 +175,8 @@ def test_the_runs_of_hcp_count_as_their_people(dfnc, tmp_path, out):
         ("Pitt03aal UM1072aal", ["UM_1_072", "no_filename", "Pitt_03"], "UM1072aal - Pitt03aal"),
         ("Pitt0050003 NYU0050952", ["50952", "50003", "3"], "NYU0050952 Pitt0050003 -"),
         ("ROISignalsS01 ROISignalsS02", ["S02", "S01"], "ROISignalsS02 ROISignalsS01"),
+        ("UM10050272 BNI129006 NYU0050952", ["50952", "50272", "29006"], "NYU0050952 UM10050272 BNI129006"),
+        ("0050272 0050952", ["NYU_0050952", "UM_1_0050272"], "0050952 0050272"),
         ("A1 B2", ["1", "2"], "- -"),
     ],
 )  # fmt: skip

@@ -383,3 +383,15 @@ def test_the_report_lists_what_was_merged_and_what_was_not_checked(dfnc, tmp_pat
     assert effect == pytest.approx(occupancy[4:].mean() - occupancy[:4].mean(), rel=1e-5)
     assert "not checked" not in dfnc(*words, "--no-adjust", "--na-values", -999)
     assert read(out / "group/sites.tsv")["n_people"].tolist() == [4, 3]
+
+
+def test_a_second_header_in_another_order_is_refused(table):
+    with pytest.raises(InputError, match="line 3 repeats the header in another order"):
+        table("participant_id,age,iq\n01,20,100\nparticipant_id,iq,age\n02,97,30\n")
+
+
+def test_a_score_of_an_unknown_session_is_not_taken(table):
+    text, runs = "participant_id,{},score\n01,1,\n01,2,5\n02,1,4\n02,2,6\n", ["01:1", "02:1"]
+    assert table(text.format("timepoint"), runs).column("score").by_person().to_dict() == {"sub-02": 4}
+    with pytest.raises(InputError, match="no column says which session"):
+        table(text.format("when"), runs).column("score")

@@ -214,6 +214,7 @@ def savez(path, variables):
         ([savemat, save_73, savez], {"x": STACKED.transpose(2, 1, 0)}, NUMBERED),
         ([savemat, savez], {"x": STACKED.transpose(1, 0, 2), "subject_ids": IDS}, "S7 S8 S9 T1"),
         ([savemat, savez], dict(zip(IDS, RUNS, strict=True)), "S7 S8 S9 T1"),
+        ([savez], {"x": STACKED, "ids": [f"sub-{name}".encode() for name in TWICE.split()]}, TWICE),
         ([savez], {f"arr_{number}": run for number, run in enumerate(RUNS)}, NUMBERED),
     ],
 )  # fmt: skip
@@ -230,6 +231,23 @@ def test_the_people_of_a_real_array_are_found_on_any_axis(data, tmp_path, order)
     runs = np.array([np.load(path)[:200] for path in sorted((data / "hcp-icn").glob("*.npy"))[:180]])
     np.save(tmp_path / "all.npy", runs.transpose(order))
     np.testing.assert_array_equal(load_signals(tmp_path, "all.npy", tr=0.72)[1], runs)
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"X": np.vstack(RUNS), "T": [149] * 4}, "no T whose lengths add up"),
+        ({"X": np.vstack(RUNS), "ids": np.repeat([1, 2, 3, 4], 150)}, "end to end"),
+        ({"x": STACKED, "ids": ["100206_LR", "100206_RL", "100307_LR", "100307_RL"]}, "do not settle who is who"),
+        ({"x": STACKED, "ids": ["1_11", "11_1", "2_1", "3_1"]}, "do not settle who is who"),
+        ({"x": STACKED, "ids": [1, np.nan, np.nan, 2]}, "has 2 ids for 4 people"),
+        ({"tc_aal90": RUNS[0], "tc_aal116": RUNS[1]}, "mat_variable"),
+    ],
+)
+def test_a_file_that_does_not_say_whose_its_volumes_are_is_refused(tmp_path, variables, cause):
+    np.savez(tmp_path / "all.npz", **variables)
+    with pytest.raises(InputError, match=cause):
+        load_signals(tmp_path, "all.npz")
 
 
 def test_an_axis_of_people_that_nothing_shows_is_asked_for(tmp_path):

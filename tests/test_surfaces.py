@@ -324,3 +324,10 @@ def test_a_template_of_two_hemispheres_gives_the_planted_components(dfnc, surfac
     found = nib.load(only(out, "sub-1/func/*_components.dscalar.nii")).get_fdata()
     assert np.diag(np.corrcoef(found, maps), 8).min() > 0.7
     assert len(json.loads(only(out, "sub-1/func/*_rawsignals.json").read_text())["Columns"]) == 8
+
+
+def test_a_table_that_swaps_the_hemispheres_is_refused(tmp_path):
+    path = pair(tmp_path, "label.gii", [1, 2, 0], [1, 2, 0], ["???", "L_V1", "L_MST"], ["???", "R_V1", "R_MST"])
+    (table := tmp_path / "names.csv").write_text("index,name\n1,R_V1\n2,R_MST\n3,L_V1\n4,L_MST\n")
+    with pytest.raises(InputError, match="calls label 1 R_V1, and the atlas itself calls it L_V1"):
+        load_atlas(str(path), None, str(table))

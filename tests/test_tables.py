@@ -10,6 +10,8 @@ from dfnc_nipype.io.node_tables import read_nodes
     [
         ("a.tsv", "index\tname\n9\tLeft insula\n2\tCuneus\n"),
         ("a.csv", "My atlas\nName;ID\nLeft insula;9\n\nCuneus;2\n"),
+        ("a.txt", "INS\tLeft insula\t9\nQ\tCuneus\t2\n"),
+        ("a.txt", '  9  255  0  0  1  1  1  "Left insula"\n  2  0  255  0  1  1  1  "Cuneus"\n'),
         ("a.csv", "9,Left insula\n2,Cuneus\n"),
         ("a.txt", "# colours\n9   Left insula  1 2 3 0\n2 Cuneus 4 5 6 0\n"),
         (

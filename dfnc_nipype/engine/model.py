@@ -121,11 +121,10 @@ def model_columns(root: str, model: Model, nodes: Nodes, own_regions: bool = Fal
         absent = [name for name, place in zip(model.regions, model.input_columns, strict=True) if place not in numbers]
         if not absent:
             return [numbers[place] for place in model.input_columns]
-    example = f", and lack {absent[0]}" if by_name or by_place else ""
-    raise InputError(
-        f"{root}: the model's regions are not those of the input. It was fitted to {model.n_input_regions} regions; "
-        f"the new runs have {nodes.n_input}{example}. Extract the same regions, and check --nodes."
-    )
+    cause = f"It was fitted to {model.n_input_regions} regions; the new runs have {nodes.n_input}"
+    if by_name or by_place:
+        cause = f"The new runs lack {absent[0]}, or --nodes leaves it out"
+    raise InputError(f"{root}: the model's regions are not those of the input. {cause}. Use the same regions.")
 
 
 def _shared(settings: Settings) -> dict[str, Any]:

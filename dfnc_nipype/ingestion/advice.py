@@ -11,8 +11,12 @@ from dfnc_nipype.ingestion.patterns import read_placeholders
 from dfnc_nipype.io.names import RUN_ENTITIES, extension, stem
 
 _RUN_ENTITY = re.compile(rf"({'|'.join(RUN_ENTITIES)}|hash)-.*")
-_KEYWORD = re.compile(r"(?<![a-z])(run|ses|session|visit|task|sub)[-_]?$", re.IGNORECASE)
-_ROLES = {"run": "run", "task": "task", "sub": "participant"}
+_KEYWORD = re.compile(r"(?<![a-z])(run|scan|ses|session|visit|day|task|sub)[-_]?$", re.IGNORECASE)
+_RUN = re.compile(r"(run|scan|ses|session|visit|day)[-_]?\d|pre|post", re.IGNORECASE)
+# Words and the separators between them. A number after run or ses, and letters after a number, stand apart.
+_TOKEN = re.compile(r"(?i:run|scan|session|ses|visit|day|pre|post)(?=\d)|[^\W\d_]*\d+|[^\W\d_]+|[\W_]")
+_FINER = re.compile(r"\d+|[^\W\d_]+|[\W_]")
+_ROLES = {"run": "run", "scan": "run", "task": "task", "sub": "participant"}
 _GENERAL = "Put {participant}, and {session} or {run}, in --timeseries where the paths name them."
 
 
@@ -29,18 +33,21 @@ def narrower_pattern(path: str) -> str:
 
 
 def settling_patterns(paths: Sequence[str]) -> str:
-    """Sentences with a pattern for each reading of the paths, the likelier first."""
-    runs, person = _as_runs(paths)
-    offers = [("If these are runs of the same people", runs), ("If each file is another person", _as_people(paths))]
-    if not re.search(r"\d", person):
-        offers.reverse()
-    sentences = [f"{case}, pass --timeseries '{pattern}'." for case, pattern in offers if _settles(pattern, paths)]
+    """A sentence with a pattern for each reading of the paths, the likelier first."""
+    readings: dict[int, tuple[str, str]] = {}
+    for pattern in [*(_as_runs(paths, _TOKEN) or _as_runs(paths, _FINER)), _as_people(paths)]:
+        if people := _people(pattern, paths):
+            readings.setdefault(len(set(people)), (pattern, people[0]))
+    counts = sorted(readings, key=lambda count: count == 1)
+    if all(words and words[0].isalpha() for words in varying_words(paths)):
+        # A word before the number, as in CON_01, is more often a group than an occasion.
+        has_runs = any(_RUN.search(path) for path in paths)
+        counts.sort(key=lambda count: (has_runs and count == len(paths), -count))
+    sentences = [
+        f"If {readings[count][1]} is one of {count} people, pass --timeseries '{readings[count][0]}'."
+        for count in counts
+    ]
     return " ".join([*sentences, "If some hold no signals, narrow the pattern."] if sentences else [_GENERAL])
-
-
-def _tokens(path: str) -> list[str]:
-    """Words and the separators between them. A number after run or ses, and letters after a number, stand apart."""
-    return re.findall(r"(?i:run|session|ses|visit|pre|post)(?=\d)|[^\W\d_]*\d+|[^\W\d_]+|[\W_]", path)
 
 
 def _without_shared_ends(names: list[list[str]]) -> tuple[list[str], list[list[str]], list[str]]:
@@ -58,11 +65,11 @@ def _as_people(paths: Sequence[str]) -> str:
     return escape("".join(start)) + placeholder + escape("".join(end))
 
 
-def _as_runs(paths: Sequence[str]) -> tuple[str, str]:
-    """The pattern, and an id that it gives. Each place at which the paths differ gets a placeholder."""
-    names = [_tokens(path) for path in paths]
+def _as_runs(paths: Sequence[str], token: re.Pattern[str]) -> list[str]:
+    """Patterns by which a person has several files: their id is one word, or all that stand before the last."""
+    names = [token.findall(path) for path in paths]
     if len(set(map(len, names))) > 1:
-        return "", ""
+        return []
     columns = list(zip(*names, strict=True))
     varying = [place for place, column in enumerate(columns) if len(set(column)) > 1]
     roles = {
@@ -71,36 +78,55 @@ def _as_runs(paths: Sequence[str]) -> tuple[str, str]:
         if (match := _KEYWORD.search("".join(names[0][:place]))) and names[0][place].isalnum()
         if place in varying or match[0] == "sub-"
     }
-    free = [place for place in varying if place not in roles]
-    numbered = [place for place in free if all(re.search(r"\d", word) for word in columns[place])]
     named = [place for place, role in roles.items() if role == "participant"]
-    if not (candidates := named or [place for place in numbered if len(set(columns[place])) < len(paths)] or free):
-        return "", ""
-    has_letters = any(place < candidates[0] for place in free)  # as CON_01 has, which may well be one id
-    person = columns[candidates[0]]
-    roles |= {place: "participant" for place in [candidates[0], *free] if columns[place] == person}
-    roles |= {
-        place: "*"
-        for place in free
-        if place not in roles and len(set(zip(person, columns[place], strict=True))) == len(set(person))
+    free = [place for place in varying if place not in roles]
+
+    def likeness_to_id(place: int) -> tuple[bool, bool, int]:
+        count = len(set(columns[place]))
+        return count < len(paths), all(re.search(r"\d\d", word) for word in columns[place]), count
+
+    if not (named or free) or len({*varying, *named}) < 2:
+        return []
+    word = named[0] if named else max(free, key=likeness_to_id)
+    leading = sorted({*named, *free})[: None if len(roles) > len(named) else -1]
+    spans = [(word, word)]
+    if len(leading) > 1 and os.sep not in names[0][leading[0] : leading[-1]]:
+        spans.append((leading[0], leading[-1]))
+    return [_pattern(columns, roles, free, *span) for span in spans]
+
+
+def _pattern(columns: list[tuple[str, ...]], roles: dict[int, str], free: list[int], first: int, last: int) -> str:
+    """The tokens from ``first`` to ``last`` are the id. Other places that differ within a person get a placeholder."""
+    person = tuple(map("".join, zip(*columns[first : last + 1], strict=True)))
+    by_words = {columns[place]: role for place, role in roles.items() if role != "participant"} | {
+        person: "participant"
     }
-    unused = [role for role in ("task", "session", "run") if role not in roles.values()]
-    left = [place for place in free if place not in roles]
-    roles |= dict(zip(reversed(left), reversed(unused), strict=False))
-    pieces = [escape(column[0]) if place not in varying else "*" for place, column in enumerate(columns)]
-    for place, role in roles.items():
-        if role != "*":
-            glued = place + 1 < len(columns) and names[0][place + 1].isalnum()
-            pieces[place] = f"{{{role}:{_shape(columns[place])}}}" if glued else f"{{{role}}}"
-    return "".join(pieces), "" if has_letters else person[0]
+    unused = [role for role in ("session", "run") if role not in by_words.values()]
+    for place in reversed([place for place in free if not first <= place <= last]):
+        differs = len(set(zip(person, columns[place], strict=True))) > len(set(person))
+        if differs and unused and columns[place] not in by_words:
+            by_words[columns[place]] = unused.pop()
+    fields = [*columns[:first], person, *columns[last + 1 :]]
+    pieces = []
+    for place, words in enumerate(fields):
+        if words not in by_words or (len(set(words)) == 1 and place != first):
+            pieces.append("*" if len(set(words)) > 1 else escape(words[0]))
+        elif place + 1 < len(fields) and fields[place + 1][0].isalnum():
+            pieces.append(f"{{{by_words[words]}:{_shape(words)}}}")
+        else:
+            inner = "" if words[0].isalnum() else ":" + re.sub(r"[^\W_]+", "*", words[0])
+            pieces.append(f"{{{by_words[words]}{inner}}}")
+    return "".join(pieces)
 
 
 def _shape(words: Sequence[str]) -> str:
     return "?" * len(words[0]) if len(set(map(len, words))) == 1 else "*[0-9]" if words[0][-1].isdigit() else "*[a-z]"
 
 
-def _settles(pattern: str, paths: Sequence[str]) -> bool:
+def _people(pattern: str, paths: Sequence[str]) -> list[str]:
+    """Each file's, if the pattern makes each a run of its own."""
     with suppress(InputError):
         found = read_placeholders(list(paths), pattern, "") if pattern else {}
-        return len({tuple(given.items()) for given in found.values()}) == len(paths)
-    return False
+        if len({tuple(given.items()) for given in found.values()}) == len(paths):
+            return [given["sub"] for given in found.values()]
+    return []

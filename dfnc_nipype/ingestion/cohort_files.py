@@ -11,11 +11,12 @@ import numpy as np
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.ids import participant_label
-from dfnc_nipype.ingestion.naming import identify, path_entities
+from dfnc_nipype.ingestion.naming import identify, path_entities, refuse_twins
 from dfnc_nipype.ingestion.options import FindOptions
 from dfnc_nipype.ingestion.orientation import person_axis
 from dfnc_nipype.ingestion.patterns import Found
 from dfnc_nipype.ingestion.runs import Run
+from dfnc_nipype.io.cells import is_missing
 from dfnc_nipype.io.matrices import Part, holds_regions
 from dfnc_nipype.io.names import stem
 from dfnc_nipype.io.variables import ARRAY_FILES, Variables, is_numeric, read_variables
@@ -36,11 +37,23 @@ def holds_several(path: str, options: FindOptions) -> bool:
             variables = read_variables(path, options.mat_variable)
             array = next(iter(variables.signals.values()))
             if len(variables.signals) > 1:
-                return all(re.search(r"\d", name) for name in variables.signals)
+                pattern = r"\d" if len(variables.signals) > 2 else r"(?i)^(sub|arr_|[sp]?\d).*"
+                return all(re.search(pattern, name) for name in variables.signals)
             if array.dtype == object:
                 return not holds_regions(array, variables)
-            return array.squeeze().ndim == 3 or len(_segments(variables.others.get("T"), array)) > 1
+            return array.squeeze().ndim == 3 or _is_joined(array, variables)
     return False
+
+
+def _is_joined(array: np.ndarray, variables: Variables) -> bool:
+    """Whether T holds lengths of runs, as a vector of times does not; or ids change along an axis."""
+    lengths, ids = variables.others.get("T", np.zeros(0)), variables.ids or []
+    are_lengths = lengths.dtype == object or (
+        is_numeric(lengths) and lengths.size not in array.shape and (lengths >= 10).all()
+    )
+    return (lengths.size > 1 and bool(are_lengths)) or (
+        len(ids) == max(array.shape) and 1 < len(set(ids)) < len(ids) / 9
+    )
 
 
 def runs_within(found: Found, options: FindOptions) -> list[Run]:
@@ -64,7 +77,7 @@ def runs_within(found: Found, options: FindOptions) -> list[Run]:
             labels = _labels(path, variables.ids, pieces, participant_label(stem(path)) if len(found) > 1 else "")
             sessions = [{"ses": str(piece.session + 1)} if piece.session is not None else {} for piece in pieces]
             own = [
-                (entities | {"sub": labels[piece.person]} | session, piece.part)
+                (entities | labels[piece.person] | session, piece.part)
                 for piece, session in zip(pieces, sessions, strict=True)
             ]
             warnings = (_NUMBERED,) * (not variables.ids) + (_SESSIONS,) * any(sessions)
@@ -93,28 +106,36 @@ def _by_variable(path: str, entities: dict[str, str], variables: Variables) -> l
         pieces = [_Piece(int(part.variable[4:]), None, part) for part in parts]
         labels, warnings = _labels(path, variables.ids, pieces, ""), (_NUMBERED,) * (not variables.ids)
         return _numbered(
-            [
-                Run(path, entities | {"sub": labels[piece.person]}, part=piece.part, warnings=warnings)
-                for piece in pieces
-            ]
+            [Run(path, entities | labels[piece.person], part=piece.part, warnings=warnings) for piece in pieces]
         )
-    try:
-        named = identify({f"{path}/{part.variable}.npy": {} for part in parts}, path, None)
-    except InputError:
-        raise InputError(
-            f"{path}: the names of its variables, such as {parts[0].variable} and {parts[1].variable}, do not settle"
-            " who is who. Name them as sub-01_run-1, or save one cell array with a variable called ids."
-        ) from None
-    return [Run(path, entities | run.entities, part=part) for run, part in zip(named, parts, strict=True)]
+    named = _as_files(path, [part.variable for part in parts])
+    return [Run(path, entities | named[part.variable], part=part) for part in parts]
 
 
-def _labels(path: str, ids: list[str] | None, pieces: list[_Piece], start: str) -> list[str]:
+def _labels(path: str, ids: list[str] | None, pieces: list[_Piece], start: str) -> list[dict[str, str]]:
+    """Each person's entities."""
     n_people = max(piece.person for piece in pieces) + 1
     if ids is None:
-        return [f"{start}{number:0{max(len(str(n_people)), 3)}d}" for number in range(1, n_people + 1)]
-    if len(ids) != n_people or not all(labels := list(map(participant_label, ids))):
-        raise InputError(f"{path}: has {sum(map(bool, ids))} ids for {n_people} people. Give one for each.")
-    return labels
+        return [{"sub": f"{start}{number:0{max(len(str(n_people)), 3)}d}"} for number in range(1, n_people + 1)]
+    if len(ids) != n_people or any(map(is_missing, ids)):
+        given = sum(not is_missing(one) for one in ids)
+        raise InputError(f"{path}: has {given} ids for {n_people} people. Give one for each.")
+    named = _as_files(path, ids)
+    return [named[one] for one in ids]
+
+
+def _as_files(path: str, names: list[str]) -> dict[str, dict[str, str]]:
+    """What names in a file say, as those of files would."""
+    names = list(dict.fromkeys(names))
+    try:
+        runs = identify({f"{path}/{name.replace('/', '_')}.npy": {} for name in names}, path, None)
+        refuse_twins(runs, path)
+    except InputError:
+        raise InputError(
+            f"{path}: the names in it, such as {' and '.join(names[:2])}, do not settle who is who. Write them as"
+            " sub-01 or sub-01_run-1, or repeat a person's id for each of their runs."
+        ) from None
+    return {name: run.entities for name, run in zip(names, runs, strict=True)}
 
 
 def _pieces(path: str, variables: Variables, options: FindOptions) -> Iterator[_Piece]:
@@ -127,7 +148,13 @@ def _pieces(path: str, variables: Variables, options: FindOptions) -> Iterator[_
         whole = Part(variable=name, n_bytes=0 if isinstance(array, np.memmap) else array.nbytes)
         yield from (_Piece(person, None, replace(whole, layer=(axis, person))) for person in range(stacked.shape[axis]))
     else:
-        segments = _segments(lengths, array) or [(0, None)]
+        segments = _segments(lengths, array)
+        if not segments and _is_joined(array, variables):
+            raise InputError(
+                f"{path}: seems to hold runs end to end, but has no T whose lengths add up to an axis of {array.shape}."
+                " Give T a length, and ids an id, for each run."
+            )
+        segments = segments or [(0, None)]
         yield from (_Piece(one, None, Part(variable=name, stretch=at, n_bytes=array.nbytes)) for one, at in segments)
 
 
@@ -147,7 +174,10 @@ def _cells(path: str, cells: np.ndarray, whole: Part, variables: Variables, opti
         if not np.size(cell) and 1 not in cells.shape:
             continue  # a session that was missed
         own = lengths.flat[number] if lengths is not None and lengths.size == cells.size else None
-        for _, stretch in (len(segments := _segments(own, cell)) > 1 and segments) or [(0, None)]:
+        segments = _segments(own, cell) if own is not None and np.size(own) > 1 else [(0, None)]
+        if not segments:
+            raise InputError(f"{path}: the lengths in cell {number + 1} of T do not add up to its signals. Correct T.")
+        for _, stretch in segments:
             session = None if 1 in cells.shape else place[1 - axis]
             yield _Piece(place[axis], session, replace(whole, cell=place, stretch=stretch))
 

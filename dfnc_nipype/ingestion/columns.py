@@ -14,10 +14,11 @@ from dfnc_nipype.io.tables import column_key
 _NUISANCE = re.compile(
     r"""((mean|avg)_?)?
     (glob(al)?_?(sig(nal)?|mean)?|gsr?|(whole_?)?brain(_?mask)?
-    |wm|white_?matter|gm|gr[ae]y_?matter|csf|csf_?wm|wm_?csf|vent|ventricles?
-    |fd|framewise_?displacement|(std_?)?dvars|rmsd|(trans|rot)_?[xyz]|motion(_?outlier)?_?\d*|realignment|scrubbing
+    |wm|white_?matter|gm|gr[ae]y_?matter|csf|csf_?wm|wm_?csf|(wm|csf)_?\d+
+    |vent|\w*ventricles?|\w*_white_matter|fd(_(power|jenkinson|mm))?|framewise_?displacement
+    |(std_?)?dvars|rmsd|(trans|rot)_?[xyz]|motion(_?outlier)?_?\d*|realignment|scrubbing
     |[atcw]_?comp_?cor_?\d+|cosine_?\d+|non_steady_state_outlier\d+|qc_\w+|effect_of_\w+|constant|intercept|(linear_?)?trend
-    |time(_?(s|sec|point))?|seconds|tr|volume|frame|index|(subject|participant)(_?id)?|session|run)
+    |time(_?(m?s|secs?|seconds|point|stamp))?|seconds|tr|volume|frame|index|(subject|participant)(_?id)?|session|run)
     (_?(signal|mean))?(_derivative1)?(_power2)?""",
     re.VERBOSE,
 )
@@ -63,13 +64,19 @@ def match_nodes(path: str, names: Sequence[str], headings: Sequence[str]) -> dic
     """
     rows = [row for row in read_nodes(path) if not _is_background(row)]
     regions = [place for place, heading in enumerate(headings or names) if not (headings and is_nuisance(heading))]
-    places = _by_name(path, rows, names, headings, regions)
+    by_place = all("column" in row for row in rows)
+    places = None if by_place else _by_name(path, rows, names, headings, regions)
     if places is not None:  # the region keeps its own spelling
         rows = [row if place is None else row | {"name": names[place]} for place, row in zip(places, rows, strict=True)]
-    elif all("column" in row for row in rows):
+    elif by_place:
         places = _by_number(path, [row["column"] for row in rows], {place + 1: place for place in range(len(names))})
     elif all("index" in row for row in rows):
         places = _by_index(path, [row["index"] for row in rows], headings, regions)
+    elif headings and not _heading_numbers(headings, regions) and any("name" in row for row in rows):
+        raise InputError(
+            f"{path}: none of its names is a heading of the signals, such as {headings[regions[0]]}. Use those; or, to"
+            " rename the regions, give their places from 1 in a column called column."
+        )
     elif len(rows) in (len(regions), len(names)):
         places = list(regions if len(rows) == len(regions) else range(len(names)))
     else:
@@ -96,12 +103,26 @@ def _by_name(
     path: str, rows: list[Row], names: Sequence[str], headings: Sequence[str], regions: list[int]
 ) -> list[int | None] | None:
     """None if the table's names are not the regions'. A table of all regions may list others too."""
-    known = {name.casefold(): place for own in (names, headings) for place, name in enumerate(own)}
-    places = [known.get(row.get("name", "").casefold()) for row in rows]
-    if all(place is None for place in places):
+    listed = [row.get("name", "") for row in rows]
+    if listed == list(names):
+        return list(range(len(names)))
+    # Programs turn punctuation into their own, and CONN puts the atlas before the name.
+    for spell in (str.casefold, column_key, lambda name: column_key(name.partition(".")[2] or name)):
+        known: dict[str, set[int]] = {}
+        for place, name in (*enumerate(names), *enumerate(headings)):
+            known.setdefault(spell(name), set()).add(place)
+        if any(found := [known.get(spell(name), set()) for name in listed]) and (
+            all(found) or spell is not str.casefold
+        ):
+            break
+    if not any(found):
         return None
+    if twice := [name for name, own in zip(listed, found, strict=True) if len(own) > 1]:
+        raise InputError(f"{path}: several regions are called {twice[0]}. Give their places in a column called column.")
+    places = [min(own, default=None) for own in found]
     if None in places and not set(regions) <= set(places):
-        raise _unknown_name(path, rows[places.index(None)], known)
+        name = listed[places.index(None)]
+        raise InputError(f"{path}: no region is called {name!r}.{suggest(name, names)} Correct or remove that row.")
     return places
 
 
@@ -141,11 +162,3 @@ def _by_number(path: str, listed: list[int], places: dict[int, int]) -> list[int
             " remove that row."
         )
     return [places[number] for number in listed]
-
-
-def _unknown_name(path: str, row: Row, known: dict[str, int]) -> InputError:
-    name = row.get("name", "")
-    return InputError(
-        f"{path}: no region is called {name or 'as a row with no name is'}.{suggest(name.casefold(), known)} Correct or"
-        " remove that row."
-    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dfnc_nipype.errors import InputError, suggest
-from dfnc_nipype.ingestion.ids import ID_COLUMNS, People, matching_labels, participant_label
+from dfnc_nipype.ingestion.ids import ID_COLUMNS, People, bids_label, matching_labels, participant_label
 from dfnc_nipype.io.cells import is_missing
 from dfnc_nipype.io.names import RUN_ENTITIES, run_name, stem
 from dfnc_nipype.io.tables import column_key, read_columns, read_lines
@@ -20,7 +20,10 @@ _KEYS = {name: key for key, long in list(RUN_ENTITIES.items())[1:] for name in (
 _ENTITY = re.compile(rf"(?:^|_)({'|'.join(_KEYS)})-([^_]+)", re.IGNORECASE)
 _VERSION = re.compile(r"_(echo|part|space|cohort|res|den|desc)-[^_]+")  # of one run
 _RUN_WORD = re.compile(r"(runs?|ses|sessions?|visits?|task|scans?)([\W_]*\d.*)?", re.IGNORECASE)
-_VERDICTS = {"0", "1", "yes", "no", "y", "n", "true", "false", "pass", "fail", "ok", "keep", "exclude", "include", "x"}
+_RUN_COLUMN = re.compile(r"(?!n_|num)(\w+_)?(run|ses|session|visit|task|scan)s?(_(no|nr|number|label|name))?")
+_DROPS = re.compile("exclu|drop|remove|reject|fail|bad")
+_NO, _YES = {"0", "no", "n", "false"}, {"1", "yes", "y", "true", "x"}
+_KEPT = {"pass", "passed", "ok", "good", "keep", "kept", "include", "included", "usable", "accept", "accepted"}
 _SAMPLE = "sub-01 or sub-01_ses-1_run-2"
 
 
@@ -37,6 +40,17 @@ def read_exclusions(path: str, people: People, files_of: FilesOf) -> set[Exclude
 def _cells(line: str) -> list[str]:
     """The words before a comment."""
     return [word for word in re.split(r"""[\s,;|"']+""", line.partition("#")[0]) if word]
+
+
+def _keeps_some(heading: str, verdicts: set[str]) -> bool:
+    """Whether a column says of some row that it is not to be left out."""
+    if verdicts & _KEPT:
+        return True
+    if not verdicts <= {*_NO, *_YES, ""} or verdicts == {""}:
+        return False
+    if _DROPS.search(heading):
+        return not verdicts <= _YES
+    return len(verdicts) > 1 or (verdicts <= _YES and re.search("inclu|keep|us(e|able)|pass|good", heading) is not None)
 
 
 @dataclass(frozen=True)
@@ -57,7 +71,8 @@ class _Reader:
             entities = [word for word in words[1:] if _ENTITY.match(word)]
             found = self._entry("_".join([words[0], *entities]), {}, where)
             for word in words[1:]:
-                if word not in entities and self._may_narrow_or_add(word, found[0][0]):
+                is_verdict = len(words) == 2 and bids_label(word).casefold() in _NO | _KEPT
+                if is_verdict or (word not in entities and self._may_narrow_or_add(word, found[0][0])):
                     raise InputError(
                         f"{where}: '{word}' may be a remark, or part of the entry. Write one entry a line, such as"
                         f" {_SAMPLE}, and # before a remark."
@@ -79,14 +94,18 @@ class _Reader:
 
     def _check_remarks(self, name: str, cells: list[str], rows: list[list[Excluded]]) -> None:
         """A column that is ignored must not say which rows count, or which of a person's runs is meant."""
-        verdicts = {cell.casefold() for cell in cells}
-        filled = [(cell, found) for cell, found in zip(cells, rows, strict=True) if not is_missing(cell)]
-        if filled and all(len(self._runs(found)) > 1 and self._names_run(cell, found[0][0]) for cell, found in filled):
+        several = [
+            (cell, found[0][0])
+            for cell, found in zip(cells, rows, strict=True)
+            if not is_missing(cell) and self._n_runs(found) > 1
+        ]
+        names_runs = all(self._names_run(cell, person) for cell, person in several) and not _DROPS.search(name)
+        if several and (names_runs or _RUN_COLUMN.fullmatch(name)):
             raise InputError(
                 f"{self.path}: the column {name} seems to say which runs are meant. Call it session, task or run; or"
                 " remove it, to leave out all runs of those people."
             )
-        if len(verdicts) > 1 and verdicts <= {*_VERDICTS, ""}:
+        if _keeps_some(name, {"" if is_missing(cell) else bids_label(cell).casefold() for cell in cells}):
             raise InputError(
                 f"{self.path}: the column {name} seems to say which rows count, but every row would be left out. Keep"
                 " only the rows to leave out, and remove that column."
@@ -151,13 +170,13 @@ class _Reader:
                 files.setdefault(os.path.basename(file[0]), []).append(file)
         return files
 
-    def _runs(self, found: list[Excluded]) -> set[str | None]:
+    def _n_runs(self, found: list[Excluded]) -> int:
         person, run = found[0]
-        return {run_name(own) for _, own in self.files_of(person)} if run is None else {run for _, run in found}
+        return len({run_name(own) for _, own in self.files_of(person)} if run is None else set(found))
 
     def _may_narrow_or_add(self, word: str, person: str) -> bool:
         word = word.strip("().:")
-        if len(self._runs([(person, None)])) > 1 and (_RUN_WORD.fullmatch(word) or self._names_run(word, person)):
+        if self._n_runs([(person, None)]) > 1 and (_RUN_WORD.fullmatch(word) or self._names_run(word, person)):
             return True
         return word.lower().startswith("sub-") or ("." not in word and self.people.find(word, self.path) is not None)
 

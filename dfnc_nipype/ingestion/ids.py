@@ -9,6 +9,7 @@ from dfnc_nipype.errors import InputError
 
 ID_COLUMNS = ("participant_id", "participant", "subject_id", "subject", "subj", "sub", "id")
 _LONG_NUMBER = re.compile(r"\d{4,}")  # which is no row number, and does not match by chance
+_AFTER_SITE = re.compile(r"[A-Za-z].*[_-]0*(\d{4,})")
 
 
 def bids_label(text: str) -> str:
@@ -43,7 +44,7 @@ class People:
         """The person whom one entry of a list means."""
         if (label := participant_label(text)) in self.labels:
             return label
-        return _only(self._alike.get(_key(label)) or self._holding(label), text, where)
+        return _only(self._alike.get(_key(label)) or self._holding(text), text, where)
 
     def match(self, column: Iterable[str], where: str) -> dict[str, str]:
         """The person of each id in a table, which may also list people who are not in the study."""
@@ -55,7 +56,7 @@ class People:
             if person := _only(free, text, where):
                 found[text] = person
         if not found:
-            found = {text: one for text, label in labels.items() if (one := _only(self._holding(label), text, where))}
+            found = {text: one for text in labels if (one := _only(self._holding(text), text, where))}
         spellings: dict[str, str] = {}
         for text, person in found.items():
             if _words(other := spellings.setdefault(person, text)) != _words(text):
@@ -73,12 +74,13 @@ class People:
                 " Write each id as the study has it; --dry-run shows them."
             )
 
-    def _holding(self, label: str) -> list[str]:
-        """Those whose label has more to it, as a file's name has: words that all share, or a site before a number."""
-        start, _ = self._shared
-        key = _key(label)
+    def _holding(self, text: str) -> list[str]:
+        """Those whose id has more or less to it: words that all files' names share, or a site before a number."""
+        start, key = self._shared[0], _key(participant_label(text))
         cores = [key[size:] for size in range(len(start) + 1) if start.endswith(key[:size])]
         found = [person for core in cores for person in self._by_core.get(core, [])]
+        if not found and (site := _AFTER_SITE.fullmatch(text)):
+            return self._alike.get(site[1], [])
         return found or self._by_number.get(key, [])
 
     @cached_property
@@ -100,8 +102,11 @@ class People:
 
     @cached_property
     def _by_number(self) -> dict[str, list[str]]:
+        """A site's name may end in a digit, as UM_1 does, which a label joins to the number."""
         numbers = ((core, _LONG_NUMBER.findall(core)) for core in self._by_core)
-        return _grouped((found[0], one) for core, found in numbers if len(found) == 1 for one in self._by_core[core])
+        whole = [(found[0], one) for core, found in numbers if len(found) == 1 for one in self._by_core[core]]
+        rests = [(loose(number[1:]), one) for number, one in whole if one[0].isalpha()]
+        return _grouped((rest, one) for rest, one in rests if len(rest) > 4) | _grouped(whole)
 
 
 def _key(label: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dfnc_nipype.ingestion.ids import People, loose, matching_labels
@@ -16,13 +17,23 @@ def pair_motion(runs: Sequence[Run], found: Found, root: str) -> dict[str, list[
     entities = {path: path_entities(path, given, root) for path, given in found.items()}
     named = {path: own for path, own in entities.items() if "sub" in own}
     pairs: dict[str, list[str]] = {}
+    words = {path: Counter(_words(path, root)) for path in found}
+    anybodys = set().union(*words.values())
+    everybodys = anybodys.intersection(*words.values())
+
+    def is_anothers(path: str, run: Run) -> bool:
+        """Where other files have a word of the run's path, such as pre, this one has one of its own, such as post."""
+        ours, theirs = Counter(_words(run.source, root)), words[path]
+        return not found[path] and bool((theirs - ours).keys() - everybodys and (ours - theirs).keys() & anybodys)
+
     for run, path in _by_entities(runs, named):
-        pairs.setdefault(run.name, []).append(path)
+        if not is_anothers(path, run):
+            pairs.setdefault(run.name, []).append(path)
     for run in runs:  # a run's own file comes before one that names only its person
         if fitting := [path for path in pairs.get(run.name, []) if entities[path].keys() == run.entities.keys()]:
             pairs[run.name] = fitting
     for run, paths in _by_place(runs, [path for path in found if path not in named], root):
-        pairs.setdefault(run.name, paths)
+        pairs.setdefault(run.name, [path for path in paths if not is_anothers(path, run)])
     return pairs
 
 

@@ -18,7 +18,7 @@ from dfnc_nipype.io.tables import read_columns
 _NUMBERED = re.compile(r"[/_](run|ses)(?:sion)?[_-]?(\d+)(?![A-Za-z0-9])", re.IGNORECASE)
 _AFTER_PERSON = re.compile(r"(?:^|[/_])sub-[A-Za-z0-9+]+((?:[-_. ](?![a-z]+-)[^\W_]+)*)")
 _OCCASION = re.compile(r"(run|ses|session|visit|day|tp)\d+|lr|rl|ap|pa|pre|post|baseline|followup")
-_GROUPS = {"control", "controls", "ctrl", "hc", "healthy", "patient", "patients", "case", "cases"}
+_GROUP = re.compile(r"c|p|con|pat|ctrl|hc|nc|healthy|(control|patient|case)s?")
 _DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 
 
@@ -31,7 +31,9 @@ def path_entities(path: str, given: dict[str, str], root: str) -> dict[str, str]
     for key, text in given.items():
         plain = re.sub(rf"^{key}(sion)?([-_]|(?=\d))", "", text, flags=re.IGNORECASE)
         entities[key] = participant_label(text) if key == "sub" else bids_label(plain)
-        if not entities[key]:
+        if not text and key != "sub":
+            del entities[key]
+        elif not entities[key]:
             raise InputError(f"{path}: {text} has no Latin letter or digit, and BIDS labels need one. Rename it.")
     return entities
 
@@ -85,7 +87,7 @@ def _same_run(one: Run, other: Run, runs: Sequence[Run], root: str) -> InputErro
 def _refuse_merged_people(runs: list[Run], found: Found, root: str) -> None:
     """A label has no separators, so sub-CON_01 and sub-CON_02 would be one person, as 1_11 and 11_1 would."""
     if "sub" in found[runs[0].source]:
-        People(run.participant for run in runs).match({given["sub"] for given in found.values()}, root)
+        People(run.participant for run in runs).match([given["sub"] for given in found.values()], root)
         return
     rests: dict[str, tuple[str, str]] = {}
     for run in runs:
@@ -120,12 +122,14 @@ def _flat_labels(paths: list[str], root: str, participants: str | None) -> list[
 def _may_be_one_person(paths: list[str]) -> bool:
     """No, if each path has a word of its own, and no other word could be a person's id."""
     names = varying_words(paths)
-    if all(len(words) == 2 and words[0] in _GROUPS for words in names):  # nobody is a patient and a control
-        return False
     tails = {match[1] for words in names for word in words if (match := re.fullmatch(r"[a-z]*\d+([a-z]+\d*)", word))}
     if len(tails) <= min(8, len(paths) / 2):  # as in p01a and p01b
         names = [[part for word in words for part in re.split(r"(?<=\d)(?=[a-z])", word)] for words in names]
-    names = [[part for word in words for part in re.split(r"(?:(?<=^pre)|(?<=^post))(?=\d)", word)] for words in names]
+    whole = [re.fullmatch(r"([a-z]+)(\d+)", "".join(words)) if len(words) == 1 else None for words in names]
+    if all(whole) and len({match[1] for match in whole if match}) > 1:  # as in rest01 and movie01
+        names = [list(match.groups()) for match in whole if match]
+    if all(len(words) == 2 and _GROUP.fullmatch(words[0]) for words in names):  # nobody is a patient and a control
+        return False
     counts = Counter(word for words in names for word in set(words))
     for words in names if len(paths) > 1 else ():
         own = [word for word in words if counts[word] == 1 and not _OCCASION.fullmatch(word)]

@@ -91,13 +91,24 @@ def gift_domains(path: StrPath) -> Names:
     return {number: {"name": f"{domain}_{number:02d}", "network": domain} for number, domain in members}
 
 
+def refuse_swapped(own: Names, given: Names, table: StrPath | None) -> None:
+    """A table may rename an image's labels, but one that gives a label another's name counts them otherwise."""
+    names = {row["name"].casefold() for row in own.values()}
+    for label in sorted(own.keys() & given.keys()):
+        if (name := given[label]["name"]).casefold() in names - {own[label]["name"].casefold()}:
+            raise InputError(
+                f"{table}: calls label {label} {name}, and the atlas itself calls it {own[label]['name']}. Number the"
+                " table as the atlas is, or do without it."
+            )
+
+
 def named(name: str) -> dict[str, str]:
     """The row of a label that an image itself names."""
     return {"name": name} | ({"network": network} if (network := network_in_name(name)) else {})
 
 
 def network_in_name(name: str) -> str:
-    match = re.match(r"\d+Networks_[LR]H_([A-Za-z]+)", name)  # Schaefer's names
+    match = re.match(r"\d+Networks_[LR]H_([A-Za-z]+)", name, re.IGNORECASE)  # Schaefer's names
     return match[1] if match else ""
 
 
@@ -108,7 +119,7 @@ def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]
         if line.strip() and line[0] != "#"
     ]
     if plain and all(plain):  # an id, a name that may hold spaces, and perhaps a colour
-        names = [match[2] for match in plain if match]
+        names = [re.sub(r'^[\d. ]+"(.*)"$', r"\1", match[2]) for match in plain if match]  # as ITK-SNAP's
         # AAL's lists end in a code. A number is part of the name if that needs it to be told from another.
         bare = {match[1]: None for name in names if (match := re.fullmatch(r"(\S+) +\d+", name))}
         return [int(match[1]) for match in plain if match], list(bare) if len(bare) == len(names) else names, None
@@ -122,6 +133,8 @@ def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]
     )
     numeric = {key: column for key, column in table.items() if column and all(map(is_number, column))}
     text = {key: column for key, column in table.items() if key not in numeric}
+    if not headed:  # a name is longer than a code
+        text = dict(sorted(text.items(), key=lambda item: -len("".join(set(item[1])))))
     ids = first_column(numeric, _ID_COLUMNS)
     if ids is None and (len(numeric) == 1 or (not headed and "0" in numeric)) and not text.keys() & {"index", "id"}:
         ids = next(iter(numeric.values()))

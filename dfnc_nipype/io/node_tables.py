@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-import numpy as np
-
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.cells import is_missing, is_number, to_numbers
 from dfnc_nipype.io.files import StrPath
@@ -55,15 +53,19 @@ def _listed(path: StrPath) -> list[Row]:
 
 def _with_header(path: StrPath) -> list[Row]:
     table = read_columns(path)
-    names = first_column(table, NAME_COLUMNS)
+    counts = {heading: _numbers(cells) for heading, cells in table.items()}
+    words = {heading: cells for heading, cells in table.items() if not all(map(is_number, cells))}
+    names = first_column(words, NAME_COLUMNS) or first_column(table, NAME_COLUMNS)
     columns: dict[str, Any] = {"name": names, "network": first_column(table, NETWORK_COLUMNS)}
-    counts = {name: cells for name, cells in table.items() if all(map(is_number, cells))}
-    for key, headings in (("index", _INDEX_COLUMNS), ("column", ["column"])):
-        if cells := first_column(counts, headings):
-            numbers = to_numbers([cells], path)[0]
-            if not np.array_equal(numbers, np.rint(numbers)):
-                raise InputError(f"{path}: its {key} is not a whole number in every row. Correct it.")
-            columns[key] = numbers.astype(int).tolist()
+    others = [heading for heading in NAME_COLUMNS if heading in table and table[heading] is not names]
+    for key, headings in (("index", [*_INDEX_COLUMNS, *others]), ("column", ["column"])):
+        columns[key] = next((counts[heading] for heading in headings if counts.get(heading)), None)
+        for heading in (heading for heading in headings if heading in table and not columns[key]):
+            if any(map(is_number, table[heading])):
+                odd = next(cell for cell in table[heading] if not _numbers([cell]))
+                raise InputError(
+                    f"{path}: its {heading} is a whole number in some rows, and {odd!r} in one. Correct it."
+                )
     if {"x", "y", "z"} <= table.keys():
         columns |= dict(zip("xyz", to_numbers([table[axis] for axis in "xyz"], path).tolist(), strict=True))
     columns = {key: values for key, values in columns.items() if values is not None}
@@ -73,3 +75,9 @@ def _with_header(path: StrPath) -> list[Row]:
             raise InputError(f"{path}: no column is called name, index, network, or x, y and z. Add such a header.")
         return [{"name": cell} for (cell,) in lines]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _numbers(cells: list[str]) -> list[int]:
+    """If all are whole numbers, perhaps after one word as in IC12; else nothing."""
+    matches = [re.fullmatch(r"([^\d.,+-]*)(\d+)(?:[.,]0+)?", cell) for cell in cells]
+    return [int(match[2]) for match in matches if match] if len({match and match[1] for match in matches}) == 1 else []

@@ -117,7 +117,13 @@ def first_column(table: dict[str, list[str]], names: Iterable[str]) -> list[str]
 
 def _table(path: StrPath, rows: Rows, delimiter: str) -> Table:
     header = rows.cells[0]
-    body = [index for index, row in enumerate(rows.cells) if row != header]
+    keys, body = list(map(column_key, header)), []
+    headings = set(keys)
+    for index, row in enumerate(rows.cells):
+        if column_key(row[0]) not in headings or sorted(map(column_key, row)) != sorted(keys):
+            body.append(index)
+        elif list(map(column_key, row)) != keys:
+            raise InputError(f"{path}: line {rows.lines[index]} repeats the header in another order. Use one order.")
     columns = [list(column[1:]) for column in zip(header, *(rows.cells[index] for index in body), strict=True)]
     return Table(str(path), header, columns, [rows.lines[index] for index in body], delimiter)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.cells import is_grouped, is_missing, is_number, to_numbers
+from dfnc_nipype.io.cells import is_grouped, is_missing, is_number, to_number, to_numbers
 from dfnc_nipype.io.tables import column_key, read_rows
 
 _TIME_HEADINGS = {"time", "time_s", "t", "tr", "volume", "frame", "timepoint", "seconds", "file", "sub_brick"}
@@ -50,7 +50,8 @@ def read_text_matrix(path: str) -> Matrix:
         row_names, n_leading = column, n_leading + 1
         time_axis = 0 if heading in _TIME_HEADINGS else time_axis
     values = to_numbers([row[n_leading:] for row in cells] if n_leading else cells, path, lines)
-    names = (row_names, header and header[n_leading:])
+    n_columns = values.shape[1] - (values.shape[1] > 2 and _is_steady(values[:, -1]))  # a last column may count too
+    values, names = values[:, :n_columns], (row_names, header and header[n_leading:][:n_columns])
     worded = [axis for axis in (0, 1) if not all(map(_GENERIC.fullmatch, names[axis] or []))]
     return Matrix(values, names, 1 - worded[0] if time_axis is None and len(worded) == 1 else time_axis)
 
@@ -83,11 +84,23 @@ def _is_labels(cells: list[str], data: list[str], strict: bool = False) -> bool:
     known = [cell for cell in cells if not is_missing(cell)]
     if sum(not (is_number(cell) or is_grouped(cell) or _MEASUREMENT.match(cell)) for cell in known) > len(known) / 2:
         return True
-    if len(known) < len(cells) or not all(map(is_number, cells)):
+    if len(known) < len(cells):
         return False
-    steps = np.diff([float(cell.replace(",", ".").replace("−", "-")) for cell in cells])
-    if len(steps) > 3 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-3):
+    if not strict:  # numbered regions may stand beside a named signal
+        cells = [cell for cell in cells if is_number(cell) or not cell[0].isalpha()]
+    if not all(map(is_number, cells)):
+        return False
+    if _is_steady(numbers := np.array(list(map(to_number, cells)))):
         return True
-    ids = all(map(str.isdigit, cells)) and len(set(cells)) == len(cells) and (not strict or bool((steps > 0).all()))
+    ids = (
+        all(map(str.isdigit, cells))
+        and len(set(cells)) == len(cells)
+        and (not strict or bool((np.diff(numbers) > 0).all()))
+    )
     fractions = [cell for cell in data if is_number(cell) and not cell.lstrip("-").isdigit()]
     return ids and len(fractions) > 0.8 * sum(map(is_number, data))
+
+
+def _is_steady(numbers: np.ndarray) -> bool:
+    steps = np.diff(numbers)
+    return bool(len(steps) > 3 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-3, atol=0))

@@ -18,6 +18,7 @@ ARRAY_FILES = (".mat", ".npz", ".npy")
 MAX_COHORT_BYTES = 2 << 30
 _IDS = re.compile(r"ids?|(participant|subject|subj|sub)s?(_?(ids?|names?|list))?", re.IGNORECASE)
 _CONN = ("data", "names", "xyz", "data_sessions", "conditionweights")
+_NO_PICKLES = "Objects are never loaded: save ids as numpy.array(ids, str), and runs of unequal length one by one."
 _WINDOWS = ("FNCdyn", "Pdyn")  # GIFT's
 
 
@@ -43,7 +44,7 @@ def read_variables(path: str, variable: str | None) -> Variables:
 def texts(values: np.ndarray) -> list[str]:
     """Strings, numbers or cells of either, as text."""
     items = (np.ravel(item) for item in values.ravel())
-    return [str(item[0]).strip() if item.size else "" for item in items]
+    return [re.sub(r"(?<=\d)\.0$", "", item.astype(str)[0].strip()) if item.size else "" for item in items]
 
 
 def is_numeric(values: Any) -> bool:
@@ -53,7 +54,7 @@ def is_numeric(values: Any) -> bool:
 @lru_cache(maxsize=1)
 def _read(path: str, variable: str | None, _signature: str) -> Variables:
     if path.lower().endswith(".npz"):
-        with reading(path, "NumPy's .npz", "Save one array of numbers for each person; pickles are never loaded."):
+        with reading(path, "NumPy's .npz", _NO_PICKLES):
             found = _read_npz(path, variable)
     else:
         with reading(path, "a MATLAB file", "Save it again."):

@@ -12,7 +12,7 @@ from dfnc_nipype.io.files import require_file
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.io.hemispheres import hemispheres, is_hemisphere, partner_file, without_side
 from dfnc_nipype.io.images import open_image, read_grid, read_maps
-from dfnc_nipype.io.label_tables import Names, complete_names, named, read_labels, table_beside
+from dfnc_nipype.io.label_tables import Names, complete_names, named, read_labels, refuse_swapped, table_beside
 from dfnc_nipype.io.names import split_name, stem
 from dfnc_nipype.regions.options import BUILT_IN_ATLASES, SCHAEFER
 from dfnc_nipype.regions.packaged import PACKAGED, read_packaged
@@ -59,7 +59,7 @@ def atlas_image(name_or_path: str, space: str | None) -> Path:
     if not path.is_absolute():
         raise InputError(
             f"--atlas {name_or_path}: no such file, and not one of {', '.join(PACKAGED)} or schaefer100, schaefer200"
-            f" and so on to schaefer1000.{suggest(name_or_path, BUILT_IN_ATLASES)}"
+            f" and so on to schaefer1000.{suggest(name_or_path, PACKAGED)}"
         )
     if not path.is_dir():
         return path
@@ -117,6 +117,12 @@ def _misfit(image: Path, space: str) -> tuple[bool, ...]:
 
 def _from_file(path: Path, labels_file: str | None) -> Atlas:
     grid = read_grid(path)
+    if path.suffix in (".hdr", ".img") and not (
+        hasattr(open_image(path), "get_sform") or path.with_suffix(".mat").exists()
+    ):
+        raise InputError(
+            f"{path}: an Analyze image does not say which side is left. Convert it to NIfTI, and check it."
+        )
     labels, known, warnings = (join_hemispheres if is_hemisphere(path) else _image_labels)(path, labels_file)
     if not (present := [label for label in np.unique(labels).tolist() if label]):
         raise InputError(f"{path}: has no label but 0, which is no region. Check the image.")
@@ -145,6 +151,7 @@ def _image_labels(path: Path, labels_file: str | None) -> tuple[np.ndarray, Name
     if not (table := labels_file or table_beside(path)):
         return labels, {label: named(name) for label, name in names.items()}, warnings
     known, present = read_labels(table), set(np.unique(labels).tolist()) - {0}
+    refuse_swapped({label: named(name) for label, name in names.items() if label in present}, known, table)
     if 0 in known and present and max(present) not in known and {label + 1 for label in known} >= present:
         raise InputError(f"{table}: its ids count from 0, and the labels of {path} from 1. Add 1 to each id.")
     return labels, known, warnings

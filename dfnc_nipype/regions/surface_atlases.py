@@ -7,7 +7,7 @@ import numpy as np
 
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io.hemispheres import hemispheres
-from dfnc_nipype.io.label_tables import Names, named, read_labels, table_beside
+from dfnc_nipype.io.label_tables import Names, named, read_labels, refuse_swapped, table_beside
 from dfnc_nipype.io.surfaces import surface_labels
 
 # What atlases call the part of a mesh that is not cortex.
@@ -40,6 +40,13 @@ def join_hemispheres(path: Path, labels_file: str | None) -> tuple[np.ndarray, N
                 f"{tables[0]}: its ids are not those of {path.name}. Number the labels as the files do, or the right"
                 f" hemisphere's from {offset + min(right_ids)} on, each {offset} higher than in its file."
             )
+    own = left_names | {label + offset: row for label, row in right_names.items() if label in right_ids}
+    theirs = {label: given[0][label] for label in left_ids & given[0].keys()}
+    refuse_swapped(own, theirs | {label + offset: given[1][label] for label in right_ids & given[1].keys()}, tables[0])
+    left, right = (
+        cortex_only(values, {label: row["name"] for label, row in names.items()})
+        for values, names in zip((left, right), given, strict=True)
+    )
     sides = [
         {label: names[label] for label in sorted(ids & names.keys())}
         for ids, names in ((left_ids, left_names | given[0]), (right_ids, right_names | given[1]))

@@ -15,8 +15,9 @@ from dfnc_nipype.statistics.id_column import identify
 from dfnc_nipype.statistics.options import TableOptions
 from dfnc_nipype.statistics.values import Reading, Value, read_values
 
-_SESSION_COLUMNS = ("session_id", "session", "ses", "ses_id")
-_VISIT_COLUMNS = ("visit", "visit_id", "eventname")  # which are sessions only where somebody has several rows
+_SESSION_COLUMNS = ("session_id", "session", "ses", "ses_id", "session_label", "session_number")
+# These are sessions only where somebody has several rows.
+_VISIT_COLUMNS = ("visit", "visit_id", "eventname", "timepoint", "time_point", "wave")
 
 Scan = tuple[str, str | None]  # a run's participant_id and session
 
@@ -101,6 +102,12 @@ class Participants:
             raise InputError(
                 f"{table.path}: {scan[0]} is listed twice, with different values of {table.keys[place]}, on"
                 f" {listing(map(table.where, found.values()))}. {remedy}"
+            )
+        is_partial = found and not reading.are_levels and any(cells[row] not in reading.values for row in rows)
+        if is_partial and scan[1] and self.session_column is None:
+            raise InputError(
+                f"{table.path}: {scan[0]} has {table.keys[place]} in only some of their rows, and no column says which"
+                " session a row is of. Call that column session, or keep one row for each person."
             )
         return next(iter(found), None)
 

@@ -16,7 +16,7 @@ from dfnc_nipype.io.cells import (
     to_number,
     unclear_numbers,
 )
-from dfnc_nipype.io.tables import Table
+from dfnc_nipype.io.tables import Table, column_key
 from dfnc_nipype.io.workbooks import UNCALCULATED
 
 _KEEP = "not:"
@@ -72,7 +72,7 @@ def _declared(na_values: Sequence[str], table: Table, name: str) -> tuple[set[Va
     kept: set[Value] = set()
     for entry in na_values:
         column, equals, text = entry.partition("=")
-        if not (equals and column):
+        if not (equals and column_key(column)):
             text = entry
         elif table.keys[table.find(column)] != name:
             continue
