@@ -111,7 +111,7 @@ def _pattern(columns: list[tuple[str, ...]], roles: dict[int, str], free: list[i
     for place, words in enumerate(fields):
         if words not in by_words or (len(set(words)) == 1 and place != first):
             pieces.append("*" if len(set(words)) > 1 else escape(words[0]))
-        elif place + 1 < len(fields) and fields[place + 1][0].isalnum():
+        elif (pieces and pieces[-1].endswith("}")) or (place + 1 < len(fields) and fields[place + 1][0].isalnum()):
             pieces.append(f"{{{by_words[words]}:{_shape(words)}}}")
         else:
             inner = "" if words[0].isalnum() else ":" + re.sub(r"[^\W_]+", "*", words[0])
