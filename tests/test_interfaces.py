@@ -123,7 +123,7 @@ def test_windowed_connectivity_maps_over_runs(signals, tmp_path):
 @pytest.mark.parametrize(
     ("inputs", "cause"),
     [
-        ({}, "no TR. Give tr,"),
+        ({}, "no TR.* or give tr"),
         ({"tr": 2000}, "tr: .*milliseconds"),
         ({"tr": 2, "window": 900}, "sub-01.npy.*shorten window"),
     ],

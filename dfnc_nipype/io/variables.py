@@ -38,7 +38,7 @@ def read_variables(path: str, variable: str | None) -> Variables:
     if not path.lower().endswith(".npy"):
         return _read(path, variable, str(signature(path)))
     with reading(path, "a plain NumPy array", "Save numbers with numpy.save; pickled objects are never loaded."):
-        return Variables({"": np.load(path, mmap_mode="r", allow_pickle=False)}, {})
+        return Variables({"": np.lib.format.open_memmap(path, "r")}, {})
 
 
 def texts(values: np.ndarray) -> list[str]:
