@@ -10,7 +10,7 @@ from benchmarks.measure import command, timed
 ALL = (
     states.windows, states.paper_size, states.other_tools, states.quality, states.scale, paper.paper, images.images,
     regions.regions, validity.elbow, validity.surrogates, inference.measures, inference.edges,
-    features.features, features.library, features.overheads, memory.memory,
+    inference.designs, inference.design_time, features.features, features.library, features.overheads, memory.memory,
 )  # fmt: skip
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""Error rates of the group tests. Each cohort goes from its files through the whole graph, but for the report."""
+"""Error rates of the group tests. But for ``designs``, each cohort goes from its files through the whole graph."""
 
 import logging
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from benchmarks.validity import N_COHORTS, rate, repeat
 from dfnc_nipype import Settings
 from dfnc_nipype.workflows import init_dfnc_wf
 from tests import cohorts
+from tests.designs import CASES, cohort_table, compare, draw_and_test, plan
 from tests.studies import read
 
 
@@ -88,3 +90,41 @@ def edges():
         rows.append((names[case], f"{2 * size:,}", coupling, n_cohorts, rate(false > 0), f"{true.mean() / 6:.0%}"))
         print(*rows[-1], sep=" | ", flush=True)
     publish("edge-level", ("Case", "People", "r", "Cohorts", "Any false edge", "Planted edges found"), rows)
+
+
+def design_finds(case, hard, effect, seed):
+    """The share of tests under 5% uncorrected; and whether any is after correction, or any of the first measure's."""
+    table = draw_and_test(case, seed, hard, effect).dropna(subset="p")
+    found = table["p_corrected"] <= 0.05
+    return (table["p"] <= 0.05).mean(), found.any(), found[table["measure"] == 0].any()
+
+
+def designs():
+    rows = []
+    for name, case in CASES.items():
+        cells = []
+        for hard in (False, True):
+            uncorrected, corrected, _ = repeat(design_finds, N_COHORTS, name, hard, 0).T
+            cells += [f"{uncorrected.mean():.1%}", rate(corrected)]
+        planted = repeat(design_finds, N_COHORTS // 3, name, False, 1.5)[:, 2]
+        rows.append((case.name, case.n_people, *cells, f"{planted.mean():.0%}"))
+        print(*rows[-1], sep=" | ", flush=True)
+    header = ("Design", "People", "Normal: p", "Normal: corrected", "Hard: p", "Hard: corrected", "Planted found")
+    publish("design-level", header, rows)
+
+
+def design_time():
+    rows = []
+    for name in ("two", "levels", "pairs", "twins", "longer trial"):
+        case, cells = CASES[name], []
+        for n_people, n_resamples in ((833, 10_000), (10_000, 500), (40_000, 500)):
+            rng = np.random.default_rng(0)
+            table = cohort_table(rng, n_people, case.n_sessions, case.twins)
+            values = rng.standard_normal((len(table), 11))
+            values[:, 6:][rng.random((len(table), 5)) < 0.2] = np.nan
+            start = time.process_time()
+            compare(*plan(table, **case.options, permutations=n_resamples), values)
+            cells.append(f"{time.process_time() - start:.1f}")
+        rows.append((case.name.removesuffix(", 12 and 24"), *cells))
+        print(*rows[-1], sep=" | ", flush=True)
+    publish("design-time", ("Design", "833 people, 10,000 resamples", "10,000, 500", "40,000, 500"), rows)

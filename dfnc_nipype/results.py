@@ -18,7 +18,7 @@ from dfnc_nipype.io import paths
 from dfnc_nipype.io.derivatives import NAME, format_version
 from dfnc_nipype.io.files import StrPath, from_plain, read_json, read_typed, reading
 from dfnc_nipype.io.identity import content_digest, signature
-from dfnc_nipype.io.model import Contrast, Model
+from dfnc_nipype.io.model import Contrast, Model, stored_contrasts
 from dfnc_nipype.io.names import RUN_ENTITIES, run_name
 from dfnc_nipype.io.output_tables import read_table
 from dfnc_nipype.regions.parcellation import Regions, read_regions
@@ -180,12 +180,12 @@ class Results:
 
     @cached_property
     def statistics(self) -> pd.DataFrame | None:
-        """The tests of the contrast on the measures."""
+        """The tests of the contrasts on the measures."""
         return self.optional("statistics")
 
     @cached_property
     def edge_statistics(self) -> pd.DataFrame | None:
-        """The tests of the contrast on each state's edges."""
+        """The tests of the contrasts on each state's edges."""
         return self.optional("edge_statistics")
 
     @cached_property
@@ -194,10 +194,15 @@ class Results:
         return self.optional("null")
 
     @cached_property
-    def contrast(self) -> Contrast | None:
+    def contrasts(self) -> list[Contrast]:
         """What was tested, and with which covariates. Formats 1 and 2 did not store it."""
         about = {} if self.statistics is None else self.sidecar("statistics")
-        return from_plain(about["Contrast"], Contrast) if "Contrast" in about else None
+        return [from_plain(one, Contrast) for one in stored_contrasts(about)]
+
+    @property
+    def contrast(self) -> Contrast | None:
+        """The first of `contrasts`."""
+        return next(iter(self.contrasts), None)
 
     @cached_property
     def regions_file(self) -> str | None:

@@ -66,6 +66,12 @@ def _label(prefix: str) -> Callable[[Any], str]:
     return lambda text: str(text).removeprefix(f"{prefix}-")
 
 
+def _assignment(text: Any) -> str:
+    if not re.fullmatch(r"[^=]+=.+", str(text)):
+        raise InputError(f"expected COLUMN=LEVEL, such as dx=control, not {text!r}")
+    return str(text)
+
+
 def _switch(value: Any) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"expected true or false, not {value!r}")
@@ -183,13 +189,16 @@ class Settings:
     id_column: str | None = _option(STATISTICS, None, str, "NAME", "that table's column of ids, by heading or number")
     na_values: tuple[str, ...] = _option(STATISTICS, (), str, "TEXT",
         "its codes for a missing value, such as -9999, or age=99 for one column; not:999 says that 999 is none")
-    contrast: str | None = _option(STATISTICS, None, str, "COLUMN",
-        "a column to test, or session or task for a paired test")
+    contrast: tuple[str, ...] = _option(STATISTICS, (), str, "TERM",
+        "what to test: a column, session, task or run, or an interaction such as arm:session; may be repeated")
+    reference: tuple[str, ...] = _option(STATISTICS, (), _assignment, "COLUMN=LEVEL",
+        "the level that the others are compared with (default: the first in order)")
     covariates: tuple[str, ...] = _option(STATISTICS, (), str, "COLUMN", "further columns to adjust for")
     adjust: bool = _option(STATISTICS, True, _switch, "",
         "adjust for motion, censoring, site, scan length and TR, wherever they vary")
     categorical: tuple[str, ...] = _option(STATISTICS, (), str, "COLUMN", "columns whose numbers are codes for levels")
-    blocks: str | None = _option(STATISTICS, None, str, "COLUMN", "permute only within these blocks, such as sites")
+    blocks: str | None = _option(STATISTICS, None, str, "COLUMN", "compare people only within these, such as sites")
+    clusters: str | None = _option(STATISTICS, None, str, "COLUMN", "people who are not independent, such as families")
     permutations: int = _option(STATISTICS, 10_000, _number(int, 99, 1e6), "N", "number of permutations")
     null: int = _option(STATISTICS, 0, _number(int, 0, 1e4), "N", "number of stationary surrogate cohorts")
 
@@ -227,6 +236,8 @@ class Settings:
                 "--per-person learns regions from images by HDBSCAN. Drop it, or --regions, --timeseries and --model.",
             ),
             (self.covariates and not self.contrast, "--covariates needs --contrast, the column to test."),
+            (self.reference and not self.contrast, "--reference needs --contrast, the column to test."),
+            (self.clusters and not self.contrast, "--clusters needs --contrast, the column to test."),
             (self.model and self.null, "--null refits the states, and --model does not. Use one of them."),
         ]
 

@@ -13,8 +13,8 @@ from tests.studies import planted_runs, read
 
 @pytest.fixture
 def analyse(dfnc, tmp_path, out):
-    def run(people, *more):
-        options = cohorts.write_cohort(tmp_path / "in", people) | {"permutations": 999}
+    def run(people, *more, contrast="group"):
+        options = cohorts.write_cohort(tmp_path / "in", people) | {"permutations": 999, "contrast": contrast}
         flags = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
         return dfnc(tmp_path / "in", out, "group", *flags, *more)
 
@@ -135,14 +135,17 @@ def test_effects_are_named_for_what_they_are(analyse, out):
         scores = [{"group": scale * (one.columns["age"] / 4 + (one.columns["group"] == "B"))} for one in people]
         printed = analyse([one._replace(columns=own) for one, own in zip(people, scores, strict=True)], "--n-states", 3)
         tables.append(read(out / "group/statistics.tsv"))
-    assert "percentage points per unit of group" in printed
+    assert "percentage points higher per unit of group" in printed
     pd.testing.assert_series_equal(tables[0]["effect_size"], tables[1]["effect_size"], rtol=1e-5)
 
     levels = [{"group": one.columns["group"] + "xy"[i % 2] * (i >= 15)} for i, one in enumerate(people)]
     printed = analyse([one._replace(columns=own) for one, own in zip(people, levels, strict=True)], "--n-states", 3)
     assert "(partial η² = " in printed
     names = read(out / "group/statistics.tsv")[["effect_unit", "effect_size_name"]]
-    assert names.drop_duplicates().to_numpy().tolist() == [["partial eta squared", "Cohen's f"]]
+    assert names.drop_duplicates().to_numpy().tolist() == [
+        ["partial eta squared", "Cohen's f"],
+        *([unit, "Cohen's d"] for unit in ("fraction of the time", "transitions per minute", "s")),
+    ]
 
 
 def test_the_null_has_power_when_people_differ_much_in_static_connectivity(dfnc, tmp_path, out):
@@ -185,7 +188,7 @@ def test_a_change_of_scanner_between_sessions_is_no_effect_of_session(dfnc, tmp_
 def test_a_contrast_of_scanners_allows_for_the_sites_that_have_both(analyse, out, column, expected):
     people = cohorts.simulated("site", np.random.default_rng(1), (15, 15))
     people = [one._replace(columns=one.columns | {"scanner": one.columns[column]}) for one in people]
-    analyse(people, "--n-states", 3, "--contrast", "scanner")
+    analyse(people, "--n-states", 3, contrast="scanner")
     assert covariates(out) == expected
 
 

@@ -48,12 +48,12 @@ def check_study(study: Study, settings: Settings, level: str) -> None:
     if level == "group" and settings.contrast:
         import pandas as pd
 
-        from dfnc_nipype.statistics.design import plan_test
+        from dfnc_nipype.statistics.design import plan_tests
         from dfnc_nipype.statistics.options import ContrastOptions
         from dfnc_nipype.statistics.sites import read_sites
 
         runs = pd.DataFrame([run.identifiers for run in study.runs if run.problem is None])
-        plan_test(options := settings.options(ContrastOptions), runs)
+        plan_tests(options := settings.options(ContrastOptions), runs)
         if settings.adjust:
             read_sites(options, runs)
 

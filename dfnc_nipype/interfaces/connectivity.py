@@ -33,7 +33,6 @@ from dfnc_nipype.results import load_results
 from dfnc_nipype.settings import DEFAULTS, chosen_connectivity, chosen_state_model, pick
 from dfnc_nipype.signals.records import Outcome
 from dfnc_nipype.states.step_one import StepOne
-from dfnc_nipype.statistics.design import plan_test
 from dfnc_nipype.statistics.options import ContrastOptions
 
 ReadingSettings: Any = settings_spec("time_axis", "mat_variable")
@@ -167,7 +166,9 @@ class AssembleCohort(Step):
         cohort = assemble_cohort(outcomes, nodes, connectivity, settings.input_dir, opened.study.unused, wanted)
         runs = cohort.runs
         if settings.contrast and len(runs) < sum(run.problem is None for run in opened.study.runs):
-            plan_test(settings.options(ContrastOptions), pd.DataFrame([run.identifiers for run in runs]))
+            from dfnc_nipype.statistics.design import plan_tests  # SciPy is slow to import
+
+            plan_tests(settings.options(ContrastOptions), pd.DataFrame([run.identifiers for run in runs]))
 
         outline = Outline.of(runs, cohort.columns, connectivity, settings.options(StepOne))
         model = describe_model(

@@ -60,7 +60,7 @@ class CheckStates(_Tables):
 
 
 class TestContrast(_Tables):
-    """Permutation tests of the measures, and tests of each state's edges."""
+    """Resampling tests of the measures, and tests of each state's edges."""
 
     __test__ = False  # despite its name, not for pytest to collect
     activity = "Testing the contrast"

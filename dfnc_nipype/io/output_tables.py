@@ -10,11 +10,12 @@ import pandas as pd
 
 from dfnc_nipype.io.columns import describe
 from dfnc_nipype.io.files import Place, StrPath, write_json, write_text
+from dfnc_nipype.io.model import LEVEL_COLUMNS
 from dfnc_nipype.io.names import RUN_ENTITIES
 
 _TEXT_COLUMNS = (
-    "participant_id", *RUN_ENTITIES.values(), "name", "network", "parent", "source", "site", "top_site", "level",
-    "region", "region_a", "region_b",
+    "participant_id", *RUN_ENTITIES.values(), "name", "network", "parent", "source", "site", "top_site",
+    *LEVEL_COLUMNS, "region", "region_a", "region_b",
 )  # fmt: skip
 
 

@@ -20,6 +20,8 @@ class Tested:
     unit: str
     spoken_unit: str  # in the findings, where effects are multiplied by ``spoken_scale``
     spoken_scale: float = 1.0
+    spoken_more: str = "higher"
+    spoken_less: str = "lower"
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ MEASURES = [
         "dwell_time_#",
         "Mean length of a visit to state {}, in seconds, allowing for dropped windows; n/a if it is never visited.",
         lambda tally: ratio(tally.whole_seconds, tally.visits),
-        Tested("dwell time", "dwell time in state {}", "s", "s"),
+        Tested("dwell time", "dwell time in state {}", "s", "s", 1, "longer", "shorter"),
     ),
     Measure(
         "transition_#_#",

@@ -16,7 +16,7 @@ from dfnc_nipype.states.elbow import LOOK_AHEAD, clear_sharpness
 
 _MAX_TICKS = 24
 _MAX_DOTS = 300
-_MAX_GROUPS = 8
+MAX_GROUPS = 8
 _MAX_NAMED_RUNS = 40
 
 
@@ -241,7 +241,7 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
     ['control (n = 2)', 'patient (n = 1)']
     """
     groups = pd.Series("All", metrics.index) if groups is None else _levels(groups)
-    levels = groups.value_counts().index[:_MAX_GROUPS].sort_values()
+    levels = groups.value_counts().index[:MAX_GROUPS].sort_values()
     figure, rng = Figure((WIDTH, 3.6)), np.random.default_rng(0)
     layout = {"width_ratios": [3, 3, 1], "left": 0.08, "right": 0.99, "bottom": 0.14, "top": 0.86, "wspace": 0.3}
     panels = (

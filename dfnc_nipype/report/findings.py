@@ -7,8 +7,7 @@ import pandas as pd
 
 from dfnc_nipype.core import words
 from dfnc_nipype.core.words import count, listing
-from dfnc_nipype.io.model import Contrast
-from dfnc_nipype.measures.kinds import Tested, in_words, tested_columns
+from dfnc_nipype.report import contrasts
 from dfnc_nipype.report.tables import excluded_regions, excluded_runs, site_word
 from dfnc_nipype.results import Results
 from dfnc_nipype.signals.options import CleaningOptions
@@ -70,10 +69,8 @@ def warnings(results: Results) -> Iterator[str]:
         yield "The high-pass is below 1 / window, so slow drifts can look like changes of connectivity."
     if results.contrast and not settings.adjust:
         yield "With --no-adjust, an effect may come from motion, censoring, site, scan length or TR."
-    if results.contrast and (left_out := results.table("statistics_excluded")["participant_id"].tolist()):
-        yield (
-            f"The tests leave out {count(len(left_out), 'person', 'people')} with missing values: {listing(left_out)}."
-        )
+    if results.contrast:
+        yield from contrasts.left_out(results)
     tables = ["statistics", "state_checks"] if results.contrast else ["state_checks"]
     yield from dict.fromkeys(note for name in tables for note in results.sidecar(name).get("Notes", []))
     yield from results.model.warnings
@@ -87,8 +84,8 @@ def findings(results: Results) -> Iterator[str]:
         f" of {count(len(people), 'person', 'people')}. They take"
         f" {listing((f'{share:.0%}' for share in states['occupancy']), 12)} of the time."
     )
-    if results.contrast:
-        yield _contrast(results.contrast, results.table("statistics"), results.n_states)
+    for contrast in results.contrasts:
+        yield contrasts.finding(contrast, results.table("statistics"), results.n_states)
     if results.null is not None:
         yield _null(results.null.iloc[0], settings.options(NullOptions).k)
     elif not settings.model:
@@ -151,66 +148,6 @@ def _spikes(states: pd.DataFrame) -> Iterator[str]:
             f"State {row.state} may be made of spikes: {row.spike_share:.0%} of its windows hold a volume that stands"
             f" out by over {SUSPECT_SCORE:g} robust standard deviations. --spike-thresh {SUSPECT_SCORE:g} censors them."
         )
-
-
-def _contrast(contrast: Contrast, table: pd.DataFrame, n_states: int) -> str:
-    start = f"Test of {contrast.label}, in {contrast.n_people} people:"
-    if (causes := listing(contrast.inseparable)) and contrast.too_few:
-        return (
-            f"{start} they are too few to allow for {causes}, so nothing was tested. --no-adjust tests it regardless."
-        )
-    if causes:
-        return (
-            f"{start} {contrast.name} cannot be told apart from {causes} in these people, so nothing was tested."
-            " Any difference could come from either. --no-adjust tests it regardless."
-        )
-    tested_as = tested_columns(n_states)
-    found, untested = table[table["p_corrected"] <= _LEVEL], table["p_corrected"].isna()
-    if untested.all():
-        sentences = [f"{start} no measure could be tested."]
-    elif found.empty:
-        smallest = table["p_corrected"].min()
-        sentences = [f"{start} no measure shows an effect after correction (smallest corrected p = {smallest:.2g})."]
-        # Five people have 2⁵ flips of sign, and six have at most 20 ways to form two groups.
-        if contrast.n_people <= (6 if contrast.kind == "difference" else 5):
-            sentences.append("With so few people, p can hardly reach 0.05, whatever the effect.")
-    else:
-        effects = [
-            f"{in_words(row.measure, tested_as[row.measure])} ({_effect(row.effect, tested_as[row.measure], contrast)},"
-            f" corrected p = {row.p_corrected:.2g})"
-            for row in found.itertuples()
-        ]
-        sentences = [f"{start} an effect on {listing(effects)}."]
-    if untested.any() and not untested.all():
-        names = listing(in_words(column, tested_as[column]) for column in table["measure"][untested])
-        sentences.append(f"Not testable, as too few people have it or it does not vary: {names}.")
-    if tested := contrast.states_tested:
-        sentences.append(
-            f"Edges that differ within {words.states(tested)}, at a false discovery rate of 5%:"
-            f" {contrast.n_edges_found:,}."
-        )
-    with_people = contrast.states_with_people
-    if others := words.states(state for state in range(1, n_states + 1) if state not in with_people):
-        where = f" in both levels of {contrast.name}" if contrast.kind == "paired" else ""
-        sentences.append(
-            f"The edges of {others} are not testable, as too few people settle there{where} for this design."
-        )
-    if others := words.states(state for state in with_people if state not in tested):
-        sentences.append(
-            f"The edges of {others} are not testable: with no more edges than other states, any difference could be a"
-            " blend of states."
-        )
-    return " ".join(sentences)
-
-
-def _effect(effect: float, measure: Tested, contrast: Contrast) -> str:
-    if contrast.kind == "levels":
-        return f"partial η² = {effect:.2f}"
-    value, unit = measure.spoken_scale * effect, measure.spoken_unit
-    amount = f"{value:+,.0f}" if abs(value) >= 100 else f"{value:+.3g}"
-    if contrast.kind == "slope":
-        return f"{amount} {unit} per unit of {contrast.name}"
-    return f"{amount} {unit} in {contrast.name} {contrast.levels[1]}"
 
 
 def _null(test: pd.Series, n_states: int) -> str:

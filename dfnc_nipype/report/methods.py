@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dfnc_nipype.core.words import count, listing
-from dfnc_nipype.io.model import Contrast
-from dfnc_nipype.measures.kinds import tested_names
 from dfnc_nipype.regions.parcellation import LearningCleaning
+from dfnc_nipype.report import contrasts
 from dfnc_nipype.report.tables import excluded_runs
 from dfnc_nipype.results import Results
 from dfnc_nipype.signals.cleaning import FILTER_ORDER
 from dfnc_nipype.signals.options import CleaningOptions
 from dfnc_nipype.states.elbow import LOOK_AHEAD
-from dfnc_nipype.statistics.columns import COVARIATES
 from dfnc_nipype.statistics.options import NullOptions
 
 _REFERENCES = {
@@ -213,29 +211,8 @@ def _states(results: Results) -> Iterator[str]:
 
 
 def _tests(results: Results) -> Iterator[str]:
-    settings, contrast = results.settings, results.contrast
-    if contrast and contrast.inseparable:
-        why = "the people were too few to allow for" if contrast.too_few else "it could not be told apart from"
-        yield f"The effect of {contrast.name} was not tested, as {why} {listing(contrast.inseparable)}."
-    elif contrast:
-        adjusted = f", adjusted for {names}" if (names := covariates(contrast)) else ""
-        scheme = "sign flips of paired differences"
-        if contrast.kind != "paired":
-            within = f" within {settings.blocks}" if settings.blocks else ""
-            scheme = f"sign flips and as many Freedman-Lane permutations{within}; the larger p taken"
-        yield (
-            f"The effect of {contrast.name} on {listing(tested_names())} was tested"
-            " with the person"
-            f" as the unit{adjusted} (heteroscedasticity-robust Wald statistic; up to {settings.permutations:,}"
-            f" {scheme}; max-T correction)."
-        )
-    if contrast and contrast.states_tested:
-        yield (
-            "Each person's connectivity in a state was the mean of their windows with no other state within half a"
-            " window. Its edges were tested in the same model by the F distribution, both as they were and without"
-            " their move towards the other states. The larger p was taken, and the false discovery rate controlled over"
-            " all states."
-        )
+    settings = results.settings
+    yield from contrasts.methods(results)
     if settings.null:
         k = settings.options(NullOptions).k
         yield (
@@ -243,7 +220,3 @@ def _tests(results: Results) -> Iterator[str]:
             f" was compared with that in {count(settings.null, 'cohort')} of phase-randomised surrogates, which kept"
             " each run's spectra, static correlations and censored volumes, and were windowed and clustered alike."
         )
-
-
-def covariates(contrast: Contrast) -> str:
-    return listing(dict.fromkeys([*contrast.given, *map(COVARIATES.__getitem__, contrast.automatic)]), 40)

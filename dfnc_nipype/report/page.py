@@ -15,8 +15,8 @@ from dfnc_nipype.errors import InputError
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.derivatives import FORMAT_VERSION
 from dfnc_nipype.io.files import Place, StrPath, under, write_bytes, write_json, write_text
-from dfnc_nipype.report import brains, figures, findings
-from dfnc_nipype.report.methods import covariates, methods_text
+from dfnc_nipype.report import brains, contrasts, figures, findings
+from dfnc_nipype.report.methods import methods_text
 from dfnc_nipype.report.tables import excluded_regions, excluded_runs, site_word
 from dfnc_nipype.results import Results, load_results
 from dfnc_nipype.statistics.options import NullOptions
@@ -85,7 +85,9 @@ def render_report(results: Results, place: Place) -> str:
         null_states=results.settings.options(NullOptions).k,
         n_sequences=min(len(results.metrics), _MAX_SEQUENCES),
         n_drawn=min(results.n_states, _MAX_STATES_DRAWN),
-        covariates=covariates(results.contrast) if results.contrast else None,
+        covariates=contrasts.covariates,
+        measures_figure=_measures_figure,
+        max_groups=figures.MAX_GROUPS,
         methods=text,
         references=references,
     )
@@ -113,12 +115,15 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
     shown = [runs[row] for row in evenly_spaced(len(runs), _MAX_SEQUENCES)]
     yield "sequences", figures.plot_sequences({run.name: run.sequence for run in shown}, results.n_states)
 
-    if results.contrast:
-        values = results.table("statistics_values")
-        levels = values["level"].astype(float) if results.contrast.kind == "slope" else values["level"]
-        yield "measures", figures.plot_measures(values, levels)
-    else:
+    for number, contrast in enumerate(results.contrasts, 1):
+        values, groups = contrasts.compared(contrast, results.table("statistics_values"))
+        yield _measures_figure(number), figures.plot_measures(values, groups)
+    if not results.contrasts:
         yield "measures", figures.plot_measures(results.participant_metrics)
+
+
+def _measures_figure(number: int) -> str:
+    return "measures" if number == 1 else f"measures-{number}"
 
 
 def _save(place: Place, name: str, figure: Figure) -> str:

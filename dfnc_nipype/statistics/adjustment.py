@@ -1,19 +1,26 @@
 """The automatic covariates: what else is known to differ between people, and whether a contrast can be told from it."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from dfnc_nipype.io.tables import column_key
 from dfnc_nipype.statistics.columns import COVARIATES
-from dfnc_nipype.statistics.design import Plan
+from dfnc_nipype.statistics.design import Plan, Planned
 from dfnc_nipype.statistics.linear_model import Design, RobustModel
+from dfnc_nipype.statistics.matrices import crossed, person_means
+from dfnc_nipype.statistics.options import ContrastOptions
+from dfnc_nipype.statistics.sites import SITE_COLUMNS, read_sites
 
 # By how much a term must vary, beyond the earlier terms of its meaning, to be used. Times are on a log scale.
 _LEAST_RANGE = {"scan_length": 0.02, "dropped_share": 0.02, "censored_share": 0.05}
 # Where a fitted curve leaves less of the contrast's variance than this, the result would rest on the curve's shape.
 _LEAST_SHARE_LEFT = 0.1
 _MAX_TR_LEVELS = 12
+# Where groups' changes are compared, these may also alter how much a person changes.
+_PROTOCOL = ("site", "repetition_time", "scan_length")
 
 
 class Adjustment(NamedTuple):
@@ -21,6 +28,27 @@ class Adjustment(NamedTuple):
     covariates: list[str]  # the automatic ones in it
     inseparable: list[str]  # the meanings of those that the contrast cannot be told from
     too_few: bool  # if so, whether that is for want of people
+    follows_sessions: bool = False  # a changing score could not be told from the sessions, which are left out
+
+
+def adjust_tests(plan: Plan, runs: pd.DataFrame, options: ContrastOptions) -> list[Adjustment]:
+    """For each of the plan's tests. ``runs`` is metrics.tsv."""
+    if not options.adjust:
+        return [Adjustment(test.design, [], [], False) for test in plan.tests]
+    sample, adjustments = plan.sample, []
+    sites_besides = cache(lambda name: read_sites(options, runs, name))
+    named = {*sample.covariates, *(key for term in sample.terms for key in term.keys)}
+    for test in plan.tests:
+        keys = (column_key(variable.name) for variable in test.question.variables)
+        sites = sites_besides(next((key for key in keys if key in SITE_COLUMNS), ""))
+        members = [sample.members[row] for row in test.design.rows]
+        places, rows = np.concatenate(members), np.repeat(range(len(members)), list(map(len, members)))
+        own_sites = sites.by_run.iloc[places].set_axis(rows) if sites else None
+        adjustment = adjust(test, acquisition_terms(runs.iloc[places].set_axis(rows), own_sites))
+        if "session" in sample.entities and "session" not in named and not adjustment.inseparable:
+            adjustment = _with_sessions(adjustment, sample.labels("session")[test.design.rows])
+        adjustments.append(adjustment)
+    return adjustments
 
 
 def acquisition_terms(runs: pd.DataFrame, sites: pd.Series | None) -> dict[str, pd.DataFrame]:
@@ -50,33 +78,60 @@ def acquisition_terms(runs: pd.DataFrame, sites: pd.Series | None) -> dict[str, 
     return {name: table.astype(float) for name, table in terms.items()}
 
 
-def adjust(plan: Plan, terms: dict[str, np.ndarray]) -> Adjustment:
-    """The design with those of the terms that vary. For a paired contrast, they are differences between its levels."""
+def adjust(test: Planned, terms: dict[str, pd.DataFrame]) -> Adjustment:
+    """The design with those of the terms that vary."""
+    base = test.design
     used: dict[str, np.ndarray] = {}
-    for name, columns in terms.items():
+    for name, table in terms.items():
         alike = [used[other] for other in used if COVARIATES[other] == COVARIATES[name]]
-        varying = _varying(columns, alike, _LEAST_RANGE.get(name, 1e-9), bool(plan.entity))
-        if _rank(plan, [*used.values(), varying]) > _rank(plan, list(used.values())):
+        columns, least = table.to_numpy(), _LEAST_RANGE.get(name, 1e-9)
+        varying = _varying(_relevant(columns, base), alike, least, base.within)
+        if test.along.size and name in _PROTOCOL:
+            traits = _varying(person_means(columns, base.people), [], least, within=False)
+            varying = np.hstack([varying, crossed(traits, test.along, base.people)])
+        if not varying.size:
+            continue
+        if _model(base, [*used.values(), varying]).nuisance.rank > _model(base, list(used.values())).nuisance.rank:
             used[name] = varying
-        elif varying.size and not _is_separable(plan, {name: varying}):
+        elif not _is_separable(base, {name: varying}):
             used[name] = varying  # adds nothing to another culprit, and is named beside it
-    design = plan.design(list(used.values()))
-    if _is_separable(plan, used):
+    design = base.allowing_for(*used.values())
+    if _is_separable(base, used):
         return Adjustment(design, list(used), [], False)
-    culprits = [name for name in used if not _is_separable(plan, {name: used[name]})]
-    is_confounded = any(_model(plan, [used[name]]).confounded for name in culprits)
-    too_few = _model(plan, list(used.values())).residual_dof <= sum(terms.shape[1] for terms in used.values())
+    culprits = [name for name in used if not _is_separable(base, {name: used[name]})]
+    is_confounded = any(_model(base, [used[name]]).confounded for name in culprits)
+    model, n_added = RobustModel(design), sum(terms.shape[1] for terms in used.values())
+    too_few = min(model.residual_dof, model.n_clusters - model.n_tested - n_added) <= n_added
     meanings = list(dict.fromkeys(COVARIATES[name] for name in culprits or used))
     return Adjustment(design, list(used), meanings, too_few and not is_confounded)
+
+
+def _with_sessions(adjustment: Adjustment, sessions: np.ndarray) -> Adjustment:
+    """A score and a measure that both drift over the sessions would seem to go together."""
+    design = adjustment.design
+    columns = _varying(_relevant(pd.get_dummies(sessions).to_numpy(float), design), [], 1e-9, design.within)
+    if not columns.size:
+        return adjustment
+    if not _is_separable(design, {"session": columns}):
+        return adjustment._replace(follows_sessions=True)
+    return adjustment._replace(design=design.allowing_for(columns), covariates=[*adjustment.covariates, "session"])
 
 
 def _curve(values: pd.Series) -> pd.DataFrame:
     return pd.DataFrame({"linear": values, "square": values**2})
 
 
-def _varying(columns: np.ndarray, alike: list[np.ndarray], least_range: float, paired: bool) -> np.ndarray:
-    """For paired differences, a shift that everybody shares matters too."""
-    known, kept = np.hstack([np.ones((len(columns), 0 if paired else 1)), *alike]), []
+def _relevant(columns: np.ndarray, design: Design) -> np.ndarray:
+    """Within people, the change from each one's first row; between them, each one's mean about the cohort's."""
+    if design.within:
+        _, firsts, person = np.unique(design.people, return_index=True, return_inverse=True)
+        return columns - columns[firsts[person]]
+    return person_means(columns, design.people) - columns.mean(axis=0)
+
+
+def _varying(columns: np.ndarray, alike: list[np.ndarray], least_range: float, within: bool) -> np.ndarray:
+    """Among changes, one that everybody shares matters too."""
+    known, kept = np.hstack([np.ones((len(columns), 0 if within else 1)), *alike]), []
     for place, column in enumerate(columns.T):
         left = column - known @ np.linalg.lstsq(known, column)[0]
         if np.ptp(np.append(left, 0)) > least_range:
@@ -85,16 +140,12 @@ def _varying(columns: np.ndarray, alike: list[np.ndarray], least_range: float, p
     return columns[:, kept]
 
 
-def _model(plan: Plan, more: list[np.ndarray]) -> RobustModel:
-    return RobustModel(plan.design(more), np.arange(len(plan.values)))
+def _model(design: Design, more: list[np.ndarray]) -> RobustModel:
+    return RobustModel(design.allowing_for(*more))
 
 
-def _rank(plan: Plan, more: list[np.ndarray]) -> int:
-    return _model(plan, more).n_nuisance
-
-
-def _is_separable(plan: Plan, terms: dict[str, np.ndarray]) -> bool:
+def _is_separable(design: Design, terms: dict[str, np.ndarray]) -> bool:
     """Sites need no curve, so for them it is enough that some hold more than one level of the contrast."""
-    model = _model(plan, list(terms.values()))
-    within_sites = _model(plan, [terms[name] for name in terms if name == "site"])
+    model = _model(design, list(terms.values()))
+    within_sites = _model(design, [terms[name] for name in terms if name == "site"])
     return model.estimable and model.share_left_of(within_sites) >= _LEAST_SHARE_LEFT

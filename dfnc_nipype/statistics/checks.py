@@ -14,10 +14,10 @@ from dfnc_nipype.io.output_tables import write_table
 from dfnc_nipype.measures.kinds import descriptions, tested_columns
 from dfnc_nipype.results import Results
 from dfnc_nipype.statistics.columns import COLUMNS, noted
-from dfnc_nipype.statistics.design import paired_entity
 from dfnc_nipype.statistics.options import CheckOptions
 from dfnc_nipype.statistics.participants import read_participants
 from dfnc_nipype.statistics.sites import read_sites
+from dfnc_nipype.statistics.terms import contrasted_entities
 
 _MIN_PEOPLE = 8  # below this, the approximate p of a rank correlation is far too small
 
@@ -52,7 +52,7 @@ def write_checks(place: Place, results: Results, by_state: Mapping[str, Any], op
         if 1 < len(table) < len(sites) - 1:
             states = states.join(_site_effects(shares.loc[sites.index], sites))
     write_table(place, paths.in_group("state_checks"), states, COLUMNS, noted(notes))
-    if len(table := _reliability(runs, results.n_states, paired_entity(options.contrast, runs))):
+    if len(table := _reliability(runs, results.n_states, contrasted_entities(options.contrast, runs))):
         write_table(place, paths.in_group("reliability"), table, COLUMNS)
 
 
@@ -88,9 +88,9 @@ def _site_effects(shares: pd.DataFrame, sites: pd.Series) -> pd.DataFrame:
     return pd.DataFrame({"top_site": top, "site_variance": explained, "site_p": p})
 
 
-def _reliability(runs: pd.DataFrame, n_states: int, contrasted: str | None) -> pd.DataFrame:
+def _reliability(runs: pd.DataFrame, n_states: int, contrasted: list[str]) -> pd.DataFrame:
     """Runs of different tasks, or at different levels of the contrast, are no repeats of one another."""
-    conditions = [name for name in dict.fromkeys([contrasted, "task"]) if name in runs and runs[name].nunique() > 1]
+    conditions = [name for name in dict.fromkeys([*contrasted, "task"]) if name in runs and runs[name].nunique() > 1]
     rows = []
     for levels, own in runs.groupby(conditions) if conditions else [((), runs)]:
         if (own["participant_id"].value_counts() > 1).sum() < 2:

@@ -1,5 +1,7 @@
 """What the columns of the tests and the checks mean."""
 
+from dfnc_nipype.io.model import Question
+
 COLUMNS = {
     "occupancy": "Fraction of all kept time spent in the state.",
     "n_people": "People who count here; for a state, those who visit it.",
@@ -18,8 +20,9 @@ COLUMNS = {
     "site_p": "Its p value, by a one-way analysis of variance, uncorrected.",
     "icc": "Intraclass correlation ICC(1) between a person's runs of one task, at one level of the contrast.",
     "measure": "What was tested.",
-    "contrast": "The comparison, and so the sign of the effect.",
-    "level": "The person's value of the contrast; for a paired contrast, the level that the row is of.",
+    "contrast": "The term as it was given; then the comparison, and so the sign of the effect.",
+    "level": "The row's value of the term's first column. A changing score is its mean, or the departure from that.",
+    "level_#": "Likewise, of the interaction's column {}.",
     "effect": "The adjusted effect, in effect_unit; n/a if it cannot be tested.",
     "effect_unit": "What the effect and its interval are measured in.",
     "effect_size_name": "What the effect size is.",
@@ -27,9 +30,12 @@ COLUMNS = {
     "ci_high": "Upper end of the effect's 95% interval, uncorrected.",
     "effect_size": "The standardised effect that effect_size_name names.",
     "n": "People in the test.",
+    "statistic": "The robust Wald statistic: t, or F where dof_numerator is over 1.",
+    "dof_numerator": "Coefficients that are tested together.",
+    "dof": "Degrees of freedom of t, or of F's denominator. p comes from resampling, not from them.",
     "p": "Uncorrected p value; for an edge, the larger of those with and without the move towards other states.",
-    "p_corrected": "Permutation p value, corrected over all rows by max-T.",
-    "q": "False discovery rate (Benjamini-Hochberg) over the edges of all states.",
+    "p_corrected": "Resampled p value, corrected over all rows by max-T.",
+    "q": "False discovery rate (Benjamini-Hochberg) over the edges of all states and contrasts.",
     "region_a": "One end of the edge.",
     "region_b": "The other end of the edge.",
     "observed": "The value in the real cohort.",
@@ -47,19 +53,19 @@ COVARIATES = {
     "mean_fd": "head motion",
     "dropped_share": "censoring",
     "censored_share": "censoring",
-}
-_EFFECT_SIZES = {
-    "difference": "Cohen's d",
-    "paired": "Cohen's dz",
-    "slope": "partial correlation",
-    "levels": "Cohen's f",
+    "session": "session",
 }
 
 
-def effect_names(unit: str, kind: str, contrast: str) -> tuple[str, str]:
-    """The unit of the effect on a measure in ``unit``, and the name of its effect size, for a kind of contrast."""
-    by_kind = {"slope": f"{unit} per unit of {contrast}", "levels": "partial eta squared"}
-    return by_kind.get(kind, unit), _EFFECT_SIZES[kind]
+def effect_names(unit: str, question: Question, is_pairwise: bool = False) -> tuple[str, str]:
+    """The unit of the effect on a measure in ``unit``, and the name of its effect size."""
+    if question.kind == "levels" and not is_pairwise:
+        return "partial eta squared", "Cohen's f"
+    if numbers := [variable.name for variable in question.variables if not variable.levels]:
+        return " per unit of ".join([unit, *numbers]), "partial correlation"
+    if not question.within:
+        return unit, "Cohen's d"
+    return unit, "Cohen's dz" if len(question.variables) == 1 else "Cohen's d of the change"
 
 
 def noted(notes: list[str]) -> dict[str, list[str]]:

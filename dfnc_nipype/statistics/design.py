@@ -1,151 +1,144 @@
-"""From the participants table to the design of a test."""
+"""From the sample to the questions that its contrasts ask, each with its matrices. What cannot answer is refused.
 
-import os
-from collections.abc import Sequence
+All contrasts are terms of one model. A term that changes between a person's rows is tested within people, with a mean
+for each person, so that who missed a session does not matter. Any other is tested between people.
+"""
+
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dfnc_nipype.core.words import listing
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.io.names import RUN_ENTITIES
-from dfnc_nipype.io.tables import column_key
+from dfnc_nipype.io.model import Question
+from dfnc_nipype.statistics.linear_model import Design
+from dfnc_nipype.statistics.matrices import Keys, between_and_within, crossed, pairwise, term_columns
 from dfnc_nipype.statistics.options import ContrastOptions
-from dfnc_nipype.statistics.participants import read_participants
-from dfnc_nipype.statistics.sites import SITE_COLUMNS
+from dfnc_nipype.statistics.questions import describe
+from dfnc_nipype.statistics.refusals import check_answers, check_covariates, check_levels
+from dfnc_nipype.statistics.sample import PERSON, Sample, is_number, n_levels, read_sample
+from dfnc_nipype.statistics.terms import Term
+
+
+@dataclass(frozen=True)
+class Planned:
+    question: Question
+    design: Design  # without the automatic covariates
+    values: pd.DataFrame  # the term's columns in the design's rows, as they are compared
+    along: np.ndarray  # where people's changes are compared, the columns that those changes are along
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Who is tested, and how. ``values`` has a row for each of them, and the contrast first unless it is paired."""
-
-    values: pd.DataFrame
-    left_out: dict[str, str]
-    levels: list[str]  # of the contrast; empty if it is continuous
-    entity: str | None  # the column of the metrics that a paired contrast compares
-    blocks: str | None
-    name: str
-    notes: list[str]  # on how the participants table was read
-
-    @property
-    def kind(self) -> str:
-        """``paired``, ``difference`` of two levels, ``levels`` if there are more, or ``slope``."""
-        if self.entity:
-            return "paired"
-        return {0: "slope", 2: "difference"}.get(len(self.levels), "levels")
-
-    @property
-    def covariates(self) -> list[str]:
-        return list(self.values.columns if self.entity else self.values.columns[1:])
-
-    @property
-    def label(self) -> str:
-        if len(self.levels) == 2:
-            return f"{self.name}: {self.levels[1]} - {self.levels[0]}"
-        return f"{self.name}: any difference among {len(self.levels)} levels" if self.levels else f"{self.name}: slope"
-
-    def design(self, more: Sequence[np.ndarray] = ()) -> Any:
-        """The matrices. ``more`` holds further covariates: for a paired contrast, differences between its levels."""
-        from dfnc_nipype.statistics.linear_model import Design  # scipy.stats is slow to import
-
-        columns = [_numeric(self.values[name]) for name in self.values]
-        ones = np.ones((len(self.values), 1))
-        tested, nuisance = (
-            (ones, [column - column.mean(axis=0) for column in columns])
-            if self.entity
-            else (columns[0], [ones, *columns[1:]])
-        )
-        blocks = pd.factorize(self.values[self.blocks])[0] if self.blocks else np.zeros(len(ones), int)
-        more = [column if self.entity else column - column.mean(axis=0) for column in more]
-        return Design(tested, np.hstack([ones[:, :0], *nuisance, *more]), blocks, bool(self.entity), not self.levels)
+    sample: Sample
+    tests: list[Planned]
+    left_out: list[tuple[str, str]]  # a person, and why they or some of their runs are
 
 
-def paired_entity(contrast: str | None, runs: pd.DataFrame) -> str | None:
-    """The column of the runs that a contrast names, if it names one."""
-    key = column_key(contrast or "").removesuffix("_id")
-    entity = RUN_ENTITIES.get(key, key)
-    return entity if entity in RUN_ENTITIES.values() and entity in runs else None
+def plan_tests(options: ContrastOptions, runs: pd.DataFrame) -> Plan:
+    """For runs with ``participant_id`` and their entities."""
+    sample = read_sample(options, runs)
+    for term in sample.terms:
+        check_levels(sample, term, sample.values)
+    check_covariates(sample)
+    tests = [test for term in sample.terms for test in _tests_of(sample, term)]
+    people, reason = sample.values[PERSON], f"has only one {listing(sample.entities, last='or')}"
+    if len(sample.entities) == 1 and n_levels(sample.values[sample.entities[0]]) == 2:
+        reason = f"lacks one {sample.entities[0]} of the pair"
+    unused = people.drop(np.concatenate([test.design.rows for test in tests]))
+    return Plan(sample, tests, sample.left_out + [(person, reason) for person in unused])
 
 
-def plan_test(options: ContrastOptions, runs: pd.DataFrame) -> Plan:
-    """The test for runs with ``participant_id`` and their entities. A design that cannot answer is refused."""
-    from dfnc_nipype.statistics.linear_model import RobustModel
+def _tests_of(sample: Sample, term: Term) -> list[Planned]:
+    """A score that changes asks two questions, whose answers can differ. It is enough that one can be answered."""
+    changing = [key for key in term.keys if key in sample.changing]
+    strata = [bool(changing)]
+    if sample.is_changing_score(term.keys) and all(_sets_people_apart(sample, key) for key in changing):
+        strata.append(False)
+    tests, refusals = [], []
+    for within in strata:
+        try:
+            tests.append(_plan(sample, term, within))
+        except InputError as error:
+            refusals.append(error)
+    if not tests:
+        raise refusals[0]
+    return tests
 
-    contrast, path = str(options.contrast), options.participants_file or "participants.tsv"
-    people = list(dict.fromkeys(runs["participant_id"]))
-    entity, levels, left_out = _pairing(contrast, runs)
-    names = list(
-        {
-            column_key(name): name
-            for name in ([] if entity else [contrast]) + [*options.covariates, options.blocks]
-            if name
-        }.values()
+
+def _sets_people_apart(sample: Sample, key: str) -> bool:
+    """Not if everybody has the same values in some order, as in a crossover, but for the sessions that they missed."""
+    own = sample.values[key] if is_number(sample.values[key]) else pd.Series(sample.labels(key))
+    people = own.groupby(sample.values[PERSON]).agg(["size", "mean"])
+    usual = people[people["size"] == people["size"][people["size"] > 1].mode().max()]
+    return bool(np.ptp(usual["mean"]) > 1e-9 * np.ptp(own))
+
+
+def _plan(sample: Sample, term: Term, within: bool) -> Planned:
+    people = sample.labels(PERSON)
+    rows = np.flatnonzero(np.bincount(people)[people] > within)
+    people, values = people[rows], sample.values.iloc[rows].apply(_without_unused_levels)
+    check_levels(sample, term, values)
+    columns = term_columns(values, [*(one.keys for one in sample.terms), *((key,) for key in sample.covariates)])
+    along_keys = sample.changes_along(term.keys) if within else set()
+    along = np.hstack([np.empty((len(rows), 0)), *(own for keys, own in columns.items() if set(keys) <= along_keys)])
+    tested, nuisance = _split(sample, term, columns, people, within)
+    nuisance += [crossed(columns[key,], along, people) for key in sample.covariates if key not in sample.changing]
+
+    sizes = [n_levels(values[key]) for key in term.keys]
+    _, weights = pairwise(sizes)
+    own = _as_compared(sample, values[list(term.keys)], people, within)
+    by_block = along if len(along_keys) < len(term.keys) else along[:, :0]  # where people's changes are compared
+    design = Design(
+        rows=rows,
+        tested=tested,
+        nuisance=np.hstack([tested[:, :0], *nuisance]),
+        people=people,
+        clusters=sample.labels(sample.clusters or PERSON)[rows],
+        blocks=sample.labels(sample.blocks)[rows],
+        by_block=by_block if within else np.ones((len(rows), 1)),
+        occasions=_cells(values[sample.entities]),
+        cells=_cells(own),
+        within=within,
+        comparisons=weights if len(weights) > 1 else None,
+        continuous=0 in sizes,
+        # Cohen's dz is in standard deviations of a difference.
+        spread=2 ** (len(set(term.keys) & sample.changing) / 2) if within else 1.0,
     )
-    if column_key(contrast) in map(column_key, [*options.covariates, options.blocks or ""]):
-        raise InputError(
-            f"{path}: {contrast} is both the contrast and a covariate or block, so it is confounded with itself. Name"
-            " it once."
-        )
-    values, notes = pd.DataFrame(index=people), []
-    if names:
-        table = read_participants(options, runs)
-        codes = set(map(column_key, [*options.categorical, options.blocks or "", *SITE_COLUMNS]))
-        for name in names:
-            column = table.column(name, column_key(name) in codes)
-            values[column_key(name)] = column.by_person()
-            notes += column.notes
-        for person, row in values[values.isna().any(axis=1)].iterrows():
-            absent = ", ".join(row.index[row.isna()])
-            left_out[person] = (
-                f"no value for {absent}"
-                if person in table.rows_of_person
-                else f"not listed in {os.path.basename(path)}"
-            )
-    values = values.drop(list(left_out))
-    if not entity:
-        tested = values.iloc[:, 0]
-        if tested.nunique() < 2:
-            raise InputError(
-                f"{path}: {contrast} has {tested.nunique()} distinct values among the {len(values)} people with"
-                " complete data. A contrast needs two."
-            )
-        if tested.nunique() == 2 and tested.dtype.kind == "f":
-            levels = [f"{value:g}" for value in sorted(set(tested))]
-            values[values.columns[0]] = (tested == tested.max()) * 1.0
-        elif tested.dtype.kind != "f":
-            levels = sorted(set(tested))
-    plan = Plan(values, left_out, levels, entity, options.blocks and column_key(options.blocks), contrast, notes)
-    model = RobustModel(plan.design(), np.arange(len(values))) if len(values) > 2 else None
-    if model and model.confounded:
-        others = names if entity else names[1:]
-        raise InputError(
-            f"{path}: {contrast} is confounded with {', '.join(others)}, so its effect cannot be told"
-            " apart. Drop a covariate or --blocks."
-        )
-    if not (model and model.estimable):
-        raise InputError(
-            f"{path}: the {len(values)} people with complete data are too few to test {contrast}. Each level needs two"
-            " people, and the whole two more than it has levels and covariates."
-        )
-    return plan
+    check_answers(sample, term, design, values)
+    return Planned(describe(sample, term, design, values), design, own, by_block)
 
 
-def _pairing(contrast: str, runs: pd.DataFrame) -> tuple[str | None, list[str], dict[str, str]]:
-    """The run entity that the contrast names, its two levels, and the people who lack one."""
-    if not (entity := paired_entity(contrast, runs)):
-        return None, [], {}
-    levels = sorted(runs[entity].dropna().unique())
-    if len(levels) != 2:
-        raise InputError(
-            f"--contrast {contrast}: a paired test needs two levels, and the runs have {', '.join(levels)}. Select two,"
-            " as with --session-label or --task-id."
-        )
-    counts = runs.groupby("participant_id")[entity].nunique()
-    return entity, levels, dict.fromkeys(counts.index[counts < 2], f"lacks one {entity} of the pair")
+def _split(
+    sample: Sample, term: Term, columns: dict[Keys, np.ndarray], people: np.ndarray, within: bool
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The tested columns, and the others. Between people, a changing score is their mean and the departures from it."""
+    parts, departures = dict(columns), []
+    for keys, own in columns.items():
+        if not within and sample.is_changing_score(keys):
+            parts[keys], departure = between_and_within(own, people)
+            departures.append(departure)
+    return parts.pop(term.keys), [*parts.values(), *departures]
 
 
-def _numeric(values: pd.Series) -> np.ndarray:
-    if values.dtype.kind == "f":
-        return (values - values.mean()).to_numpy()[:, None]
-    return pd.get_dummies(values, drop_first=True).to_numpy(float)
+def _as_compared(sample: Sample, values: pd.DataFrame, people: np.ndarray, within: bool) -> pd.DataFrame:
+    """A changing score is a person's mean, or within people the departure from it."""
+    compared = values.copy()
+    for key in (key for key in values if key in sample.changing and is_number(values[key])):
+        means = values[key].groupby(people).transform("mean")
+        compared[key] = values[key] - means if within else means
+    return compared
+
+
+def _cells(values: pd.DataFrame) -> np.ndarray:
+    """A label for each combination of levels, with numbers in thirds."""
+    labels = np.zeros(len(values), int)
+    for _, own in values.items():
+        codes = (3 * own.rank(pct=True) - 1e-9).astype(int) if is_number(own) else own.cat.codes
+        labels = labels * (int(codes.max()) + 1) + codes.to_numpy()
+    return labels
+
+
+def _without_unused_levels(values: pd.Series) -> pd.Series:
+    return values.cat.remove_unused_categories() if isinstance(values.dtype, pd.CategoricalDtype) else values

@@ -8,7 +8,9 @@ all edges at once towards the other states. So an edge must differ both as it is
 from collections.abc import Callable, Iterable
 
 import numpy as np
+from scipy import stats
 
+from dfnc_nipype.statistics.effects import term_effect
 from dfnc_nipype.statistics.linear_model import RobustModel
 
 # The directions are not exact, so this share of the difference along them counts as error in every edge.
@@ -30,13 +32,22 @@ def blend_directions(centres: np.ndarray, state: int, is_fisher_z: bool) -> np.n
 def compare_edges(
     model: RobustModel, read: Callable[[], Iterable[tuple[slice, np.ndarray]]], directions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each edge's effect and p. ``read`` yields stretches of the edges, with their edges × people values."""
+    """Each edge's effect and p. ``read`` yields stretches of the edges, with their edges × rows values."""
     blends = np.sum([directions[edges].T @ values for edges, values in read()], axis=0)
-    differences = model.coefficients(blends)
+    differences = model.fit(blends).coefficients
     allowance = _UNEXPLAINED_BLEND**2 * differences.T @ differences / len(directions)
     effect, p = np.empty((2, len(directions)))
     for edges, values in read():
-        effect[edges] = model.effects(values)["effect"]
-        p[edges] = np.maximum(model.p_values(values), model.p_values(values - directions[edges] @ blends, allowance))
+        fit, unblended = model.fit(values), model.fit(values - directions[edges] @ blends)
+        both = (fit, unblended._replace(covariance=unblended.covariance + allowance))
+        effect[edges] = term_effect(model, fit)
+        p[edges] = np.max([model.p_values(model.statistics(one))[:, 0] for one in both], axis=0)
     # Nothing is left of an edge that lies within the directions.
     return effect, np.where((directions**2).sum(axis=1) < 1 - 1e-6, p, np.nan)
+
+
+def false_discovery_rates(p: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's q for the p values that are not NaN."""
+    q, tested = np.full(len(p), np.nan), np.isfinite(p)
+    q[tested] = stats.false_discovery_control(p[tested]) if tested.any() else []
+    return q

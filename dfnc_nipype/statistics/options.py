@@ -14,12 +14,14 @@ class TableOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckOptions(TableOptions):
-    contrast: str | None
+    contrast: tuple[str, ...]
     blocks: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class ContrastOptions(CheckOptions):
+    reference: tuple[str, ...]
+    clusters: str | None
     covariates: tuple[str, ...]
     categorical: tuple[str, ...]
     adjust: bool

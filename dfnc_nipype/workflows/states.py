@@ -59,7 +59,15 @@ def init_states_wf(*, settings: Settings, extracted: bool = False, name: str = "
     (2, 66)
     """
     if not extracted:  # so that the logs say what ran. All of the given files match that pattern
-        settings = replace(settings, timeseries=settings.timeseries or "*", contrast=None, covariates=(), null=0)
+        settings = replace(
+            settings,
+            timeseries=settings.timeseries or "*",
+            contrast=(),
+            covariates=(),
+            reference=(),
+            clusters=None,
+            null=0,
+        )
     settings, workflow = with_model(settings), pe.Workflow(name=name)
     connectivity_wf, measures_wf = init_connectivity_wf(settings=settings), init_measures_wf(settings=settings)
     _connect_clustering(workflow, connectivity_wf, measures_wf, settings)
