@@ -13,6 +13,7 @@ from dfnc_nipype import Settings
 from dfnc_nipype.statistics.adjustment import Adjustment
 from dfnc_nipype.statistics.contrasts import compare_measures
 from dfnc_nipype.statistics.design import plan_tests
+from dfnc_nipype.statistics.linear_model import Design
 from dfnc_nipype.statistics.options import ContrastOptions
 
 N_MEASURES = 6
@@ -35,19 +36,67 @@ CASES = {
     "small": Case("Two groups, 5 and 10", {"contrast": "dx"}, "dx == 'B'", n_people=15, other="0"),
     "slope": Case("A slope", {"contrast": "age"}, "age / 20", "age > 45", other="0"),
     "levels": Case("Three groups, with pairs", {"contrast": "site"}, "site == 'z'", "site == 'x'", 48, other="0"),
-    "factors": Case("`dx:sex`", {"contrast": "dx:sex"}, "(dx == 'B') * (sex == 'M') * 2", n_people=48, other="(dx == 'B') * 1 + (sex == 'M') * 1"),
+    "factors": Case(
+        "`dx:sex`",
+        {"contrast": "dx:sex"},
+        "(dx == 'B') * (sex == 'M') * 2",
+        n_people=48,
+        other="(dx == 'B') * 1 + (sex == 'M') * 1",
+    ),
     "slopes": Case("`dx:age`", {"contrast": "dx:age"}, "(dx == 'B') * age / 10", n_people=48),
     "paired": Case("Two sessions", {"contrast": "session"}, "session == 2", "session == 2", n_sessions=2),
     "small paired": Case("Two sessions, 14 people", {"contrast": "session"}, "session == 2", "session == 2", 14, 2),
-    "sessions": Case("Four sessions, with pairs", {"contrast": "session"}, "session == 4", "session == 4", n_sessions=4),
-    "trial": Case("`dx:session`, two sessions", {"contrast": "dx:session"}, ARM.format(2), n_people=48, n_sessions=2, other="session + (dx == 'B')"),
-    "longer trial": Case("`dx:session`, three sessions", {"contrast": "dx:session"}, ARM.format(3), n_people=48, n_sessions=3, other="session + (dx == 'B')"),
-    "several": Case("`dx`, `session` and `dx:session`", {"contrast": ["dx", "session", "dx:session"]}, ARM.format(2), n_people=48, n_sessions=2, other="0"),
+    "sessions": Case(
+        "Four sessions, with pairs", {"contrast": "session"}, "session == 4", "session == 4", n_sessions=4
+    ),
+    "trial": Case(
+        "`dx:session`, two sessions",
+        {"contrast": "dx:session"},
+        ARM.format(2),
+        n_people=48,
+        n_sessions=2,
+        other="session + (dx == 'B')",
+    ),
+    "longer trial": Case(
+        "`dx:session`, three sessions",
+        {"contrast": "dx:session"},
+        ARM.format(3),
+        n_people=48,
+        n_sessions=3,
+        other="session + (dx == 'B')",
+    ),
+    "several": Case(
+        "`dx`, `session` and `dx:session`",
+        {"contrast": ["dx", "session", "dx:session"]},
+        ARM.format(2),
+        n_people=48,
+        n_sessions=2,
+        other="0",
+    ),
     "score": Case("A score that changes", {"contrast": "score"}, "score / 2", n_sessions=3, other="0"),
-    "twins": Case("Twins, `--clusters`", {"contrast": "dx", "clusters": "family"}, "dx == 'B'", n_people=60, twins=True, other="0"),
-    "twin trial": Case("Twins, `dx:session`", {"contrast": "dx:session", "clusters": "family"}, ARM.format(2), n_people=72, n_sessions=2, twins=True),
-    "pairs": Case("Twins, `--blocks`", {"contrast": "sex", "blocks": "family"}, "sex == 'M'", "sex == 'M'", 48, twins=True),
-}  # fmt: skip
+    "twins": Case(
+        "Twins, `--clusters`", {"contrast": "dx", "clusters": "family"}, "dx == 'B'", n_people=60, twins=True, other="0"
+    ),
+    "twin trial": Case(
+        "Twins, `dx:session`",
+        {"contrast": "dx:session", "clusters": "family"},
+        ARM.format(2),
+        n_people=72,
+        n_sessions=2,
+        twins=True,
+    ),
+    "pairs": Case(
+        "Twins, `--blocks`", {"contrast": "sex", "blocks": "family"}, "sex == 'M'", "sex == 'M'", 48, twins=True
+    ),
+}
+
+
+def design_of(tested, *covariates, **given):
+    rows, zeros = np.arange(len(tested)), np.zeros(len(tested), int)
+    people, tested = given.get("people", rows), np.reshape(tested, (len(rows), -1)) * 1.0
+    defaults = {"people": people, "clusters": people, "blocks": zeros, "occasions": zeros, "cells": zeros}
+    defaults["by_block"] = np.ones((len(rows), 0 if given.get("within") else 1))
+    return Design(rows=rows, tested=tested, nuisance=np.column_stack([tested[:, :0], *covariates]), **defaults | given)
 
 
 def cohort_table(rng, n_people, n_sessions=1, twins=False, missed=0.15):
@@ -85,7 +134,7 @@ def compare(planned, options, values):
 
 
 def errors(table, rng, skewed):
-    """Of variance 1. Half is a family's, or a person's; the rest is a session's, and partly carries over to the next."""
+    """Of variance 1. Half is a family's, or a person's; the rest is a session's, and partly shared with another."""
 
     def draw(labels):
         codes = pd.factorize(labels)[0]

@@ -32,8 +32,10 @@ ASSIGNMENT = (
     " visit, those at the ends of a run included, with time and exits scaled up for dropped windows."
 )
 TESTS = (
-    "The effect of {} on occupancy, dwell time and transition rate was tested with the person as the unit, adjusted for"
-    " {} (heteroscedasticity-robust Wald statistic; up to 10,000 {}; max-T correction). Each person's connectivity in a"
+    "The effect of {} on occupancy, dwell time and transition rate was tested by least squares, with a row for each {},"
+    " adjusted for {}. Wald statistics had {}, and Satterthwaite-type degrees of freedom. The residuals of each person"
+    " were resampled up to 10,000 times by sign flips (a wild bootstrap){}, with max-T correction over all measures."
+    " Each person's connectivity in a"
     " state was the mean of their windows with no other state within half a window. Its edges were tested in the same"
     " model by the F distribution, both as they were and without their move towards the other states. The larger p was"
     " taken, and the false discovery rate controlled over all states."
@@ -120,7 +122,7 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
     statistics.check_contrast(
         ledger, by_level, design, MEASURES, label, covariates, size, table[options["contrast"]], per
     )
-    statistics.check_edges(ledger, by_level, design, nodes["name"].tolist(), per)
+    statistics.check_edges(ledger, by_level, design, nodes["name"].tolist(), label, per)
     ledger.table("group/statistics_excluded", {"participant_id": [], "reason": []})
 
     smallest = ledger.read("group/statistics.tsv")["p_corrected"].min()
@@ -161,7 +163,8 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
         ),
         "1 run of 11 left out; group/excluded.tsv gives the reasons.",
     ]
-    scheme = "sign flips and as many Freedman-Lane permutations; the larger p taken"
+    errors = "heteroscedasticity-robust (HC2) errors"
+    scheme = " and by Freedman-Lane permutations, the largest p being taken"
     methods = [
         f"The analysis used dfnc-nipype {version('dfnc-nipype')}.",
         source,
@@ -176,7 +179,7 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
         WINDOWS.format("22 volumes, or 44 s, at a TR of 2 s"),
         "all windows, and the best was kept.",
         ASSIGNMENT.format("" if is_clear else ", which was not clear"),
-        TESTS.format(options["contrast"], "site, head motion and censoring", scheme),
+        TESTS.format(options["contrast"], "person", "site, head motion and censoring", errors, scheme),
         *surrogates,
     ]
     report.check_page(ledger, findings, warnings[1:] if is_clear else warnings, " ".join(methods))
@@ -239,19 +242,19 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
     statistics.check_contrast(
         ledger, by_level, design, MEASURES, "session: 2 - 1", covariates, "Cohen's dz", ["1", "2"]
     )
-    statistics.check_edges(ledger, by_level, design, names[:10])
+    statistics.check_edges(ledger, by_level, design, names[:10], "session: 2 - 1")
     ledger.table("group/statistics_excluded", [{"participant_id": "sub-10", "reason": "no value for age"}])
 
     tests = ledger.read("group/statistics.tsv").set_index("measure")
     effects = [
-        f"{words} ({scale * tests['effect'][name]:+.3g} {unit} in session 2, corrected p ="
+        f"{words}, {scale * abs(tests['effect'][name]):.3g} {unit} in session 2 than in session 1 (corrected p ="
         f" {tests['p_corrected'][name]:.2g})"
         for name, words, scale, unit in (
-            ("occupancy_1", "occupancy of state 1", 100, "percentage points"),
-            ("occupancy_2", "occupancy of state 2", 100, "percentage points"),
+            ("occupancy_1", "occupancy of state 1", 100, "percentage points higher"),
+            ("occupancy_2", "occupancy of state 2", 100, "percentage points lower"),
         )
     ]
-    effects = f"an effect on {' and '.join(effects)}"
+    effects = f"an effect on {'; '.join(effects)}"
     findings = [
         opening(ledger, 44, 11),
         f"Test of session: 2 - 1, in 10 people: {effects}. {edges_found(ledger)}",
@@ -277,7 +280,13 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
             " apart."
         ),
         ASSIGNMENT.format(""),
-        TESTS.format("session", "age, head motion and censoring", "sign flips of paired differences"),
+        TESTS.format(
+            "session",
+            "person and session and a mean for each person",
+            "age, head motion and censoring",
+            "cluster-robust (CR2) errors by person",
+            "",
+        ),
     ]
     report.check_page(ledger, findings, warnings, " ".join(methods))
     report.check_figures(ledger, saved, sequences, nodes, found)

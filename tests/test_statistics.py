@@ -7,51 +7,14 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from statsmodels.stats.oneway import anova_oneway
 
 from dfnc_nipype.connectivity.windows import RunWindows
 from dfnc_nipype.core import simulation
 from dfnc_nipype.signals.cleaning import Cleaning
-from dfnc_nipype.statistics.linear_model import Design, RobustModel, permutation_test
+from dfnc_nipype.statistics.max_t import max_t_tests
 from dfnc_nipype.statistics.surrogates import phase_randomise, within_run_variance_explained
+from tests.designs import design_of
 from tests.studies import SignalStudy, planted_runs, read
-
-
-def design_of(tested, *covariates, blocks=None):
-    n = len(tested)
-    return Design(
-        np.reshape(tested, (n, -1)) * 1.0,
-        np.column_stack([np.ones(n), *covariates]),
-        np.zeros(n, int) if blocks is None else blocks,
-    )
-
-
-@given(seed=st.integers(0, 10**6))
-def test_effects_and_errors_equal_statsmodels(seed):
-    rng = np.random.default_rng(seed)
-    tested, covariate, response = rng.standard_normal((3, 30))
-    model = RobustModel(design_of(tested, covariate), np.arange(30))
-    found = model.effects(response)
-    expected = sm.OLS(response, np.column_stack([tested, covariate, np.ones(30)])).fit(cov_type="HC2")
-    assert found["effect"] == pytest.approx(expected.params[0])
-    assert found["ci_high"] - found["effect"] == pytest.approx(stats.t.ppf(0.975, model.dof) * expected.bse[0])
-
-
-def test_permutation_p_values_agree_with_classical_tests():
-    rng, group = np.random.default_rng(0), np.arange(60) % 3
-    values = rng.standard_normal((60, 1)) + 0.5 * (group[:, None] == 1)
-    two = group < 2
-    found = permutation_test(values[two], design_of(group[two]), 5000, 0)[0]
-    assert found["p"] == pytest.approx(stats.ttest_ind(values[group == 1, 0], values[group == 0, 0]).pvalue, abs=0.02)
-    many = permutation_test(values, design_of(np.eye(3)[group, 1:]), 5000, 0)[0]
-    assert many["p"] == pytest.approx(anova_oneway(values[:, 0], group, use_var="unequal").pvalue, abs=0.03)
-    assert many["ci_low"] <= many["effect"] < many["ci_high"]
-    paired = permutation_test(
-        values[:10], Design(np.ones((10, 1)), np.ones((10, 0)), np.zeros(10, int), True), 5000, 0
-    )[0]
-    assert paired["p"] == pytest.approx(
-        stats.permutation_test((values[:10, 0],), np.mean, permutation_type="samples").pvalue
-    )
 
 
 @pytest.mark.parametrize("case", ["covariate", "variance", "sites"])
@@ -65,8 +28,8 @@ def test_the_familywise_error_is_five_percent(case):
             rng.standard_normal((48, 4)) * (1 + 1.5 * group * (case == "variance"))[:, None] + (age + 2 * site)[:, None]
         )
         values[rng.random(48) < 0.2, 3] = np.nan
-        results = permutation_test(values, design_of(group, age, site == 1, site == 2, blocks=site), 199, seed)
-        rejected += min(result.get("p_corrected", 1) for result in results) <= 0.05
+        found = max_t_tests(values, [design_of(group, age, blocks=site, cells=group * 1)], 199, seed)[0].table
+        rejected += found["p_corrected"].min() <= 0.05
     assert stats.binomtest(rejected, 300, 0.05).pvalue > 0.01
 
 

@@ -28,8 +28,10 @@ _DRAWN_VALUES = 1_000_000
 _MAX_LISTED = 20  # clusters, beyond which there are always too many arrangements
 # Exchanges cannot test a term that they leave much as it is, as they do one that is the same for everybody.
 _MOST_KEPT = 0.25
-# Fewer clusters, in all or of a kind, say so little of a distribution's shape that redraws would cost much power.
-_LEAST_CLUSTERS, _LEAST_POOL = 20, 8
+# Fewer clusters than these say so little of a distribution's shape that redraws would cost much power.
+_LEAST_TO_COMPARE = 12
+_LEAST_FOR_CHANGE = 20  # where everybody's change is tested, flips alone hold better
+_LEAST_POOL = 8  # of a kind
 # Where most people have one value, many redraws would not vary at all, and their statistics would swamp every maximum.
 _LEAST_DEVIATION = 0.2  # the median's, from the median, in standard deviations
 
@@ -98,11 +100,12 @@ class Resampler:
         """Those that suit the design. Under any other, signs are flipped."""
         peers, weights = self._exchange_slots.peers, self.model.estimator
         kept = (group_means(weights, peers) ** 2).sum(axis=1) / (weights**2).sum(axis=1)
+        compares_clusters = kept.max() <= _MOST_KEPT
+        are_enough = self.model.n_clusters >= (_LEAST_TO_COMPARE if compares_clusters else _LEAST_FOR_CHANGE)
         suited: dict[Scheme, bool] = {
             "flip": True,
-            "exchange": kept.max() <= _MOST_KEPT,
-            "redraw": self.model.n_clusters >= _LEAST_CLUSTERS
-            and np.bincount(self._redraw_slots.kinds).max() >= _LEAST_POOL,
+            "exchange": compares_clusters,
+            "redraw": are_enough and np.bincount(self._redraw_slots.kinds).max() >= _LEAST_POOL,
         }
         return [scheme for scheme, suits in suited.items() if suits]
 

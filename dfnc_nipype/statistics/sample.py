@@ -155,8 +155,8 @@ def _incomplete(values: pd.DataFrame, runs: pd.DataFrame, names: Names) -> list[
 def _codes_as_slopes(values: pd.DataFrame, keys: Iterable[str]) -> list[str]:
     notes = []
     for key in (key for key in keys if is_number(values[key])):
-        found = np.unique(values[key])
-        if 2 < len(found) <= min(_MAX_CODES, len(values) / 2) and (found % 1 == 0).all():
+        found, n_given = np.unique(values[key]), len(values[[PERSON, key]].drop_duplicates())
+        if 2 < len(found) <= min(_MAX_CODES, n_given / 2) and (found % 1 == 0).all():
             notes.append(
                 f"{key} has only the values {listing(map('{:.15g}'.format, found), _MAX_CODES)}, and was fitted as a"
                 f" slope. If they are codes for groups, pass --categorical {key}."

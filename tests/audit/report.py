@@ -127,7 +127,7 @@ def check_logs(ledger, options):
     helps = {action.dest: action.help for action in build_parser()._actions}
     for name, value in stored.items():
         if name in options:
-            assert value == options[name], name
+            assert value == ([options[name]] if name == "contrast" else options[name]), name
         elif not isinstance(value, bool) and value not in (None, []):
             assert f"(default: {value})" in helps[name], name
     assert stored.keys() >= options.keys()

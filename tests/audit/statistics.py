@@ -57,6 +57,9 @@ def check_contrast(ledger, by_level, design, names, label, covariates, size_name
         "ci_high": effect + margin,
         "effect_size": size,
         "n": len(design),
+        "statistic": effect / np.sqrt(model.variance(values)),
+        "dof_numerator": 1,
+        "dof": model.dof,
         "p": (draws <= observed).mean(axis=1).max(axis=0),
         "p_corrected": (draws.min(axis=2, keepdims=True) <= observed).mean(axis=1).max(axis=0),
         "effect_unit": [UNITS[name[:3]] + per for name in names],
@@ -65,11 +68,22 @@ def check_contrast(ledger, by_level, design, names, label, covariates, size_name
     about = {"Covariates": covariates, "CannotBeToldFrom": [], "Permutations": 10_000}
     name, kind = label.split(":")[0], "slope" if per else ("difference", "paired")[len(by_level) - 1]
     given = [one for one in covariates if one == "age"]
-    about["Contrast"] = {
+    named = [] if per else sorted(set(levels))
+    contrast = {
         "label": label,
         "name": name,
         "kind": kind,
-        "levels": [] if per else sorted(set(levels)),
+        "levels": named,
+        "variables": [{"name": name, "levels": named, "is_entity": kind == "paired"}],
+        "comparisons": [{"label": label, "levels": [named]}],
+        "within": kind == "paired",
+        "scope": None,
+        "averaged_over": [],
+        "rows_by": [name] if kind == "paired" else [],
+        "pooled": [],
+        "n_clusters": None,
+        "follows_sessions": False,
+        "schemes": ["flip", "exchange"][: 3 - len(by_level)],
         "n_people": len(design),
         "given": given,
         "automatic": covariates[len(given) :],
@@ -85,11 +99,14 @@ def check_contrast(ledger, by_level, design, names, label, covariates, size_name
         "level": np.repeat(list(map(int, levels)), len(design)) if kind == "paired" else list(levels),
     }
     compared |= {measure: [measures(own)[measure] for own in people] for measure in names}
-    ledger.table("group/statistics_values", compared, atol=1e-5)
-    ledger.table("group/statistics", table, about, 1e-4, p=0.03, p_corrected=0.03)
+    if kind == "paired":
+        compared[name] = np.repeat(levels, len(design)).tolist()
+    about["Contrasts"] = [contrast]
+    ledger.table("group/statistics_values", compared | {"contrast": label}, atol=1e-5)
+    ledger.table("group/statistics", table, about, 1e-4, p=0.03, p_corrected=0.03, statistic=1e-3)
 
 
-def check_edges(ledger, by_level, design, regions, per=""):
+def check_edges(ledger, by_level, design, regions, label, per=""):
     correlations, tables = np.tanh(by_level[0][0][0].centres), []
     first, second = np.triu_indices(len(regions), 1)
     for state, own in enumerate(correlations):
@@ -106,7 +123,13 @@ def check_edges(ledger, by_level, design, regions, per=""):
     table = pd.concat(tables, ignore_index=True)
     ranked = table["p"].sort_values(ascending=False)
     q = (ranked * len(table) / np.arange(len(table), 0, -1)).cummin()
-    ledger.table("group/edge_statistics", table.assign(q=q, effect_unit="Fisher z" + per), atol=2e-4, p=5e-3, q=1e-2)
+    ledger.table(
+        "group/edge_statistics",
+        table.assign(q=q, contrast=label, effect_unit="Fisher z" + per),
+        atol=2e-4,
+        p=5e-3,
+        q=1e-2,
+    )
 
 
 def check_null(ledger, runs, k, n_surrogates):
