@@ -14,7 +14,7 @@ from benchmarks.validity import N_COHORTS, rate, repeat
 from dfnc_nipype import Settings
 from dfnc_nipype.workflows import init_dfnc_wf
 from tests import cohorts
-from tests.designs import CASES, cohort_table, compare, draw_and_test, plan
+from tests.designs import CASES, any_false_edge, cohort_table, compare, draw_and_test, plan
 from tests.studies import read
 
 
@@ -106,10 +106,11 @@ def designs():
         for hard in (False, True):
             uncorrected, corrected, _ = repeat(design_finds, N_COHORTS, name, hard, 0).T
             cells += [f"{uncorrected.mean():.1%}", rate(corrected)]
+        edges = repeat(any_false_edge, N_COHORTS, name)
         planted = repeat(design_finds, N_COHORTS // 3, name, False, 1.5)[:, 2]
-        rows.append((case.name, case.n_people, *cells, f"{planted.mean():.0%}"))
+        rows.append((case.name, case.n_people, *cells, f"{edges.mean():.1%}", f"{planted.mean():.0%}"))
         print(*rows[-1], sep=" | ", flush=True)
-    header = ("Design", "People", "Normal: p", "Normal: corrected", "Hard: p", "Hard: corrected", "Planted found")
+    header = ("Design", "People", "Normal: p", "Corrected", "Hard: p", "Corrected", "Any edge", "Planted found")
     publish("design-level", header, rows)
 
 

@@ -13,10 +13,9 @@ from dfnc_nipype import Settings
 from dfnc_nipype.statistics.adjustment import Adjustment
 from dfnc_nipype.statistics.contrasts import compare_measures
 from dfnc_nipype.statistics.design import plan_tests
-from dfnc_nipype.statistics.linear_model import Design
+from dfnc_nipype.statistics.edge_tests import edge_dof, false_discovery_rates, residual_shares
+from dfnc_nipype.statistics.linear_model import Design, RobustModel
 from dfnc_nipype.statistics.options import ContrastOptions
-
-N_MEASURES = 6
 
 
 class Case(NamedTuple):
@@ -133,12 +132,12 @@ def compare(planned, options, values):
     return compare_measures(rows, dict.fromkeys(rows, "s"), planned, adjustments, options)[0]
 
 
-def errors(table, rng, skewed):
+def errors(table, rng, skewed, n_measures=6):
     """Of variance 1. Half is a family's, or a person's; the rest is a session's, and partly shared with another."""
 
     def draw(labels):
         codes = pd.factorize(labels)[0]
-        size = (codes.max() + 1, N_MEASURES)
+        size = (codes.max() + 1, n_measures)
         return (rng.exponential(size=size) - 1 if skewed else rng.standard_normal(size))[codes]
 
     family, session = table["family"], table["session"]
@@ -163,3 +162,15 @@ def draw_and_test(name, seed, hard, effect=0.0, n_resamples=199):
     values[:, 0] += effect * table.eval(case.planted, engine="python").to_numpy(float)
     values[rng.random(len(table)) < 0.2, -1] = np.nan
     return compare(planned, replace(options, random_seed=seed), values)
+
+
+def any_false_edge(name, seed):
+    """Among 200 normal ones of unequal variance, by the F distribution and the false discovery rate."""
+    table, planned, _ = _layout(name, seed // 10, 199)
+    values = errors(table, np.random.default_rng([seed, 2]), False, 200)
+    values *= 1 + table.eval(CASES[name].wider).to_numpy(float)[:, None]
+    values, p = values[np.concatenate(planned.sample.members)], []
+    for model in (RobustModel(test.design) for test in planned.tests):
+        fit = model.fit(values[model.design.rows].T)
+        p.append(model.term_p(fit, edge_dof(model, residual_shares(fit))))
+    return false_discovery_rates(np.concatenate(p)).min() < 0.05

@@ -17,7 +17,7 @@ from dfnc_nipype.statistics.adjustment import adjust_tests
 from dfnc_nipype.statistics.contrasts import compare_measures
 from tests.audit import report
 from tests.dense import Dense, dummies
-from tests.designs import cohort_table, compare, draw_and_test, errors, plan
+from tests.designs import any_false_edge, cohort_table, compare, draw_and_test, errors, plan
 from tests.studies import read
 
 
@@ -244,6 +244,11 @@ def test_null_cohorts_give_few_findings_and_planted_effects_are_found(name):
     assert planted["p_corrected"].iloc[0] <= 0.05
 
 
+@pytest.mark.parametrize("name", ["levels", "twins"])
+def test_edges_of_unequal_variance_give_few_findings(name):
+    assert sum(any_false_edge(name, seed) for seed in range(100)) <= 9
+
+
 def test_one_level_that_differs_sets_no_other_pair_apart():
     tables = (draw_and_test("levels", seed, False, 3, 99).set_index(["measure", "contrast"]) for seed in range(100))
     assert sum(table["p"][0, "site: y - x"] <= 0.05 for table in tables) <= 10
@@ -312,7 +317,7 @@ def test_a_trial_of_twins_through_the_command(dfnc, trial, out, monkeypatch):
     np.testing.assert_allclose(values["occupancy_1"], repeats["occupancy_1"])
     for name, groups in (("measures", repeats.groupby(["dx", "session"])), ("measures-2", table.groupby("dx"))):
         legend = saved[(out / f"figures/{name}.png").read_bytes()].legends[0]
-        sizes = {f"{', '.join(map(str, np.ravel(cell)))} (n = {size})" for cell, size in groups.size().items()}
+        sizes = {f"{', session '.join(map(str, np.ravel(cell)))} (n = {size})" for cell, size in groups.size().items()}
         assert {text.get_text() for text in legend.get_texts()} == sizes
 
     row = tests.loc["arm:session: (A - B) × (3 - 1)", "occupancy_1"]

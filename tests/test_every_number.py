@@ -164,7 +164,7 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
         "1 run of 11 left out; group/excluded.tsv gives the reasons.",
     ]
     errors = "heteroscedasticity-robust (HC2) errors"
-    scheme = " and by Freedman-Lane permutations, the largest p being taken"
+    scheme = " and Freedman-Lane permutations, the largest p being taken"
     methods = [
         f"The analysis used dfnc-nipype {version('dfnc-nipype')}.",
         source,

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.oneway import anova_oneway
 
+from dfnc_nipype.statistics.edge_tests import edge_dof
 from dfnc_nipype.statistics.effects import effects
 from dfnc_nipype.statistics.linear_model import RobustModel
 from dfnc_nipype.statistics.max_t import max_t_tests
@@ -58,6 +59,7 @@ def test_absorbed_people_and_blocks_give_what_their_columns_would(n_tested, with
     model = RobustModel(replace(design, comparisons=comparisons))
     dense = Dense(np.column_stack([tested, covariate, absorbed]), clusters, n_tested)
     statistics = model.statistics(fit := model.fit(response[None]))
+    np.testing.assert_allclose(model.statistics_of(response[None]), statistics)
     found = zip(effects(model, fit).effect[0], statistics[0], model.dof, model.p_values(statistics)[0], strict=True)
     for own, combination in zip(found, [None] if n_tested == 1 else [None, comparisons], strict=True):
         assert own == pytest.approx(tuple(dense.test(response, combination).values()))
@@ -149,3 +151,10 @@ def test_the_interval_of_eta_squared_covers_it(n_people, size, shift):
     model = RobustModel(design_of(np.eye(3)[people % 3, 1:], people=people))
     found, true = effects(model, model.fit(values)), means.var() / (means.var() + 1)
     assert 0.92 < ((found.ci_low <= true) & (true <= found.ci_high)).mean() < 0.985
+
+
+@pytest.mark.parametrize(("ratio", "assumed"), [(4, 4), (1.3, 1), (0.5, 1)])
+def test_edges_get_welchs_degrees_of_freedom_where_the_small_group_varies_more(ratio, assumed):
+    group = np.arange(36) < 12
+    found = edge_dof(RobustModel(design_of(group, cells=group * 1)), np.where(group, ratio, 1.0))
+    assert found == pytest.approx((assumed / 12 + 1 / 24) ** 2 / ((assumed / 12) ** 2 / 11 + (1 / 24) ** 2 / 23))

@@ -1,6 +1,7 @@
 """What the report says of the contrasts: findings, methods, and the groups of the figures."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
@@ -59,7 +60,7 @@ def methods(results: Results) -> Iterator[str]:
             f" {rows}{adjusted}."
         )
         if contrast.averaged_over:
-            yield f"It was taken {_averaging(contrast)}."
+            yield f"It is the effect {_averaging(contrast)}."
         if len(contrast.labels) > 1:
             yield f"Its joint test was followed by {len(contrast.comparisons)} pairwise comparisons."
     if not tested:
@@ -80,7 +81,7 @@ def methods(results: Results) -> Iterator[str]:
         family = "measures, contrasts and comparisons" if len(tested) > 1 or tested[0].labels[1:] else "measures"
         yield (
             f"The residuals of each {settings.clusters or 'person'} were resampled up to {settings.permutations:,}"
-            f" times by {listing(used, last='and by')}{largest}, with max-T correction over all {family}."
+            f" times by {listing(used)}{largest}, with max-T correction over all {family}."
         )
     if any(one.states_tested for one in tested):
         yield (
@@ -102,7 +103,8 @@ def compared(contrast: Contrast, values: pd.DataFrame) -> tuple[pd.DataFrame, pd
     groups = []
     for variable, column in zip(contrast.variables, LEVEL_COLUMNS, strict=False):
         if variable.levels:
-            groups.append(pd.Categorical(values[column], list(map(as_text, variable.levels))))
+            levels = pd.Categorical(values[column], list(map(as_text, variable.levels)))
+            groups.append(levels.rename_categories(partial(_level, variable)))
         else:
             numbers, n_parts = values[column].astype(float), 3 if len(contrast.variables) == 1 else 2
             parts = pd.qcut(numbers, n_parts, duplicates="drop", precision=1) if numbers.nunique() > 3 else numbers

@@ -275,9 +275,9 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
         axes.spines[["top", "right"]].set_visible(False)
     if len(levels) > 1:
         labels = [f"{plain(level, 30)} (n = {(groups == level).sum()})" for level in levels]
-        figure.legend(
-            [Patch(color=colour) for colour in colours(len(levels))], labels, loc="upper center", ncols=4, frameon=False
-        )
+        patches = [Patch(color=colour) for colour in colours(len(levels))]
+        size = min(10, 270 / max(map(len, labels))) if len(levels) > 2 else 10  # so that four fit across
+        figure.legend(patches, labels, loc="upper center", ncols=4, frameon=False, fontsize=size, handlelength=1)
     return figure
 
 

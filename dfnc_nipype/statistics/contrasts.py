@@ -1,7 +1,6 @@
 """Testing the contrasts on the group's measures and edges."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -117,7 +116,7 @@ def _test_edges(results: Results, members: Members, question: Question, adjustme
         first, second = np.triu_indices(len(names), 1)
         labels = {"region_a": names[first], "region_b": names[second]}
     trs, tables = results.metrics["repetition_time"].to_numpy(), []
-    design = replace(adjustment.design, comparisons=None)
+    design = adjustment.design
     for state, counts in enumerate(results.array("run_settled_counts").T):
         weights = _weights(members, counts * trs)
         model = RobustModel(design, design.usable(weights.sum(axis=1) > 0))

@@ -11,10 +11,12 @@ import numpy as np
 from scipy import stats
 
 from dfnc_nipype.statistics.effects import term_effect
-from dfnc_nipype.statistics.linear_model import RobustModel
+from dfnc_nipype.statistics.linear_model import Fit, RobustModel
+from dfnc_nipype.statistics.projection import group_means
 
 # The directions are not exact, so this share of the difference along them counts as error in every edge.
 _UNEXPLAINED_BLEND = 0.5
+_ALIKE_VARIANCES = 1.5  # the largest ratio at which cells count as varying alike
 
 
 def blend_directions(centres: np.ndarray, state: int, is_fisher_z: bool) -> np.ndarray:
@@ -33,7 +35,11 @@ def compare_edges(
     model: RobustModel, read: Callable[[], Iterable[tuple[slice, np.ndarray]]], directions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each edge's effect and p. ``read`` yields stretches of the edges, with their edges × rows values."""
-    blends = np.sum([directions[edges].T @ values for edges, values in read()], axis=0)
+    blends, squares = np.zeros((directions.shape[1], len(model.places))), np.zeros(len(model.places))
+    for edges, values in read():
+        blends += directions[edges].T @ values
+        squares += residual_shares(model.fit(values))
+    dof = edge_dof(model, squares)
     differences = model.fit(blends).coefficients
     allowance = _UNEXPLAINED_BLEND**2 * differences.T @ differences / len(directions)
     effect, p = np.empty((2, len(directions)))
@@ -41,9 +47,27 @@ def compare_edges(
         fit, unblended = model.fit(values), model.fit(values - directions[edges] @ blends)
         both = (fit, unblended._replace(covariance=unblended.covariance + allowance))
         effect[edges] = term_effect(model, fit)
-        p[edges] = np.max([model.p_values(model.statistics(one))[:, 0] for one in both], axis=0)
+        p[edges] = np.max([model.term_p(one, dof) for one in both], axis=0)
     # Nothing is left of an edge that lies within the directions.
     return effect, np.where((directions**2).sum(axis=1) < 1 - 1e-6, p, np.nan)
+
+
+def residual_shares(fit: Fit) -> np.ndarray:
+    """Each row's share of a response's squared residuals, summed over the responses."""
+    squares = fit.residuals**2
+    return 1 / np.maximum(squares.sum(axis=1), 1e-200) @ squares
+
+
+def edge_dof(model: RobustModel, shares: np.ndarray) -> float:
+    """The least of the term's and its comparisons', and fewer where a small group varies more.
+
+    Edges are not resampled, and the false discovery rate rests on the far tail of F, which the least certain variance
+    decides. All edges together tell each cell's variance.
+    """
+    variances = group_means(group_means(shares, model.design.cells[model.places]), model.clusters)
+    if variances.max() <= _ALIKE_VARIANCES * variances.min():
+        return model.dof.min()
+    return min(*model.dof, *model.dof_given(np.sqrt(np.maximum(variances / variances.max(), 1e-6))))
 
 
 def false_discovery_rates(p: np.ndarray) -> np.ndarray:

@@ -99,8 +99,16 @@ class RobustModel:
     @cached_property
     def dof(self) -> np.ndarray:
         """For each test, those of t or of F's denominator."""
-        whole = max(self._sandwich.dof(np.eye(self.n_tested)) - self.n_tested + 1, 1)
-        return np.array([whole, *(self._sandwich.dof(row[None]) for row in self.comparisons)])
+        return self.dof_given(1.0)
+
+    def dof_given(self, scales: np.ndarray | float) -> np.ndarray:
+        """The same for rows with these standard deviations."""
+        whole = max(self._sandwich.dof(np.eye(self.n_tested), scales) - self.n_tested + 1, 1)
+        return np.array([whole, *(self._sandwich.dof(row[None], scales) for row in self.comparisons)])
+
+    def term_p(self, fit: Fit, dof: float) -> np.ndarray:
+        """The whole term's p for each response, from the F distribution with other degrees of freedom."""
+        return special.fdtrc(self.n_tested, dof, self._hotelling(fit, dof))
 
     @cached_property
     def _sandwich(self) -> Sandwich:
@@ -111,7 +119,13 @@ class RobustModel:
         return float(linalg.eigvalsh(self._own @ self._own.T, smaller._own @ smaller._own.T)[0])
 
     def fit(self, responses: np.ndarray) -> Fit:
-        residuals = self._basis.residuals(responses)
+        return self._fit(responses, self._basis.residuals(responses))
+
+    def statistics_of(self, responses: np.ndarray) -> np.ndarray:
+        """Those of their fit, for less work."""
+        return self.statistics(self._fit(responses, self._sandwich.needed.residuals(responses)))
+
+    def _fit(self, responses: np.ndarray, residuals: np.ndarray) -> Fit:
         covariance = self._sandwich.covariance(residuals)
         floor = 1e-12 * np.trace(covariance, axis1=1, axis2=2)[:, None, None] + 1e-100
         return Fit(responses @ self.estimator.T, covariance + floor * np.eye(self.n_tested), residuals)
@@ -120,10 +134,12 @@ class RobustModel:
         """Responses × tests: t with its sign, or F."""
         if self.n_tested == 1:
             return fit.coefficients / np.sqrt(fit.covariance[:, 0])
-        wald = (fit.coefficients * np.linalg.solve(fit.covariance, fit.coefficients[..., None])[..., 0]).sum(axis=1)
-        hotelling = self.dof[0] / (self.dof[0] + self.n_tested - 1) / self.n_tested
         effects, errors = combined(fit, self.comparisons)
-        return np.column_stack([hotelling * wald, effects / errors])
+        return np.column_stack([self._hotelling(fit, self.dof[0]), effects / errors])
+
+    def _hotelling(self, fit: Fit, dof: float) -> np.ndarray:
+        wald = (fit.coefficients * np.linalg.solve(fit.covariance, fit.coefficients[..., None])[..., 0]).sum(axis=1)
+        return wald / self.n_tested * dof / (dof + self.n_tested - 1)
 
     def p_values(self, statistics: np.ndarray) -> np.ndarray:
         """From the t and F distributions, with tests along the last axis."""

@@ -58,7 +58,7 @@ def summing(groups: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr
 def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each of values × rows, replaced by the mean of its group."""
     groups = renumbered(groups)
-    return (values @ summing(groups) / np.bincount(groups)).take(groups, axis=1)
+    return (values @ summing(groups) / np.bincount(groups)).take(groups, axis=-1)
 
 
 def renumbered(labels: np.ndarray) -> np.ndarray:

@@ -84,6 +84,11 @@ class _Slots(NamedTuple):
         return self.order.take(self.starts.take(slots).take(self.slot, axis=1) + self.offset)
 
     @property
+    def is_pooled(self) -> np.ndarray:
+        """For each row, whether enough clusters are of its kind to draw from."""
+        return (np.bincount(self.kinds) >= _LEAST_POOL)[self.kinds[self.slot]]
+
+    @property
     def peers(self) -> np.ndarray:
         """A label for each row, shared by those that can take its place."""
         return renumbered(self.kinds[self.slot] * len(self.order) + self.offset)
@@ -105,7 +110,7 @@ class Resampler:
         suited: dict[Scheme, bool] = {
             "flip": True,
             "exchange": compares_clusters,
-            "redraw": are_enough and np.bincount(self._redraw_slots.kinds).max() >= _LEAST_POOL,
+            "redraw": are_enough and bool(self._redraw_slots.is_pooled.any()),
         }
         return [scheme for scheme, suits in suited.items() if suits]
 
@@ -116,7 +121,7 @@ class Resampler:
         size, found = max(_BATCH_VALUES // self._residuals.size, 1), []
         for first in range(0, len(draws), size):
             responses = rearrange(draws[first : first + size])
-            statistics = self.model.statistics(self.model.fit(responses.reshape(-1, responses.shape[2])))
+            statistics = self.model.statistics_of(responses.reshape(-1, responses.shape[2]))
             found.append(statistics.reshape(*responses.shape[:2], -1).swapaxes(0, 1))
         return np.concatenate(found)
 
@@ -134,7 +139,7 @@ class Resampler:
         sizes, firsts = counts[slots.kinds], (counts.cumsum() - counts)[slots.kinds]
         responses = pool.take(slots.sources(firsts + (draws.take(slots.labels, axis=1) * sizes).astype(int)), axis=1)
         responses *= scales[:, None]
-        if len(rare := np.flatnonzero(sizes[slots.slot] < _LEAST_POOL)):
+        if len(rare := np.flatnonzero(~slots.is_pooled)):
             responses[:, :, rare] = self._flipped(draws, rare)
         if is_lumped.any():
             responses[is_lumped] = self._flipped(draws)[is_lumped]
@@ -153,21 +158,29 @@ class Resampler:
 
     @cached_property
     def _exchange_slots(self) -> _Slots:
-        return _slots(self.model, self.model.design.blocks)
+        return _slots(self.model, self.model.clusters, self.model.design.blocks[self.model.places])
 
     @cached_property
     def _redraw_slots(self) -> _Slots:
-        return _slots(self.model, np.zeros_like(self.model.design.blocks))
+        """Blocks that are many and alike, as matched pairs are, stand for clusters: their residuals are mirrored."""
+        model, design = self.model, self.model.design
+        blocks = renumbered(design.blocks[model.places])
+        if design.by_block.size and len(np.unique([model.clusters, blocks], axis=1).T) == model.n_clusters:
+            cells = pd.Series(design.cells[model.places]).groupby(design.people[model.places]).transform("min")
+            slots = _slots(model, blocks, cells.to_numpy())
+            if slots.is_pooled.mean() > 0.5:
+                return slots
+        return _slots(model, model.clusters, np.zeros_like(blocks))
 
 
-def _slots(model: RobustModel, blocks: np.ndarray) -> _Slots:
-    design, places, clusters = model.design, model.places, model.clusters
-    order = np.lexsort((design.occasions[places], design.people[places], blocks[places], clusters))
-    bounds, rows = np.append(0, np.bincount(clusters).cumsum()), places[order]
-    is_new_person = np.diff(design.people[rows], prepend=-1) != 0
-    layout, known = np.column_stack([blocks[rows], design.occasions[rows], is_new_person]), dict[bytes, int]()
+def _slots(model: RobustModel, units: np.ndarray, sorts: np.ndarray) -> _Slots:
+    """``units`` label the rows that move together. A person can stand in only for one of the same of ``sorts``."""
+    people, occasions = model.design.people[model.places], model.design.occasions[model.places]
+    order, bounds = np.lexsort((occasions, people, sorts, units)), np.append(0, np.bincount(units).cumsum())
+    is_new_person = np.diff(people[order], prepend=-1) != 0
+    layout, known = np.column_stack([sorts[order], occasions[order], is_new_person]), dict[bytes, int]()
     kinds = np.array([known.setdefault(layout[a:b].tobytes(), len(known)) for a, b in pairwise(bounds.tolist())])
     by_kind = np.argsort(kinds, kind="stable")
     starts = bounds[by_kind]
-    slot, offset = np.argsort(by_kind)[clusters], np.argsort(order) - bounds[clusters]
-    return _Slots(design.clusters[rows[starts]], kinds[by_kind], starts, order, slot, offset)
+    slot, offset = np.argsort(by_kind)[units], np.argsort(order) - bounds[units]
+    return _Slots(model.design.clusters[model.places[order[starts]]], kinds[by_kind], starts, order, slot, offset)

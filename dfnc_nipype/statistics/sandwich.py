@@ -24,7 +24,10 @@ class Sandwich:
         # A cluster that alone determines a coefficient leaves no residual to judge it by.
         self.rests_on_one_cluster = False
         scales = np.abs(estimator).max(axis=1)
-        for rows, directions, leverages in _leverages(basis, clusters):
+        shared = _shared_columns(basis.local, clusters)
+        # The covariance is the same for residuals of this part of the basis.
+        self.needed = basis if shared.size else basis._replace(local=basis.local[:, :0])
+        for rows, directions, leverages in _leverages(np.hstack([basis.dense, shared]), clusters):
             along = np.einsum("qcr,crd->cdq", estimator[:, rows], directions)
             is_fitted = leverages > 1 - _TINY
             self.rests_on_one_cluster |= bool((np.abs(along[is_fitted]) > 1e-6 * scales).any())
@@ -44,13 +47,14 @@ class Sandwich:
         scores = np.ascontiguousarray((self._scoring @ residuals.T).T).reshape(len(residuals), size, -1)
         return scores @ scores.swapaxes(1, 2)
 
-    def dof(self, combinations: np.ndarray) -> float:
+    def dof(self, combinations: np.ndarray, scales: np.ndarray | float = 1.0) -> float:
         """Those of the Wishart distribution that is as variable as the covariance of some combinations of coefficients.
 
         For one combination they are Satterthwaite's; for several, those of Tipton and Pustejovsky's HTZ test.
+        ``scales`` are the rows' standard deviations, one for each cluster. With covariates, that is approximate.
         """
-        weights = combinations @ self._estimator
-        whitened = np.linalg.solve(np.linalg.cholesky(weights @ weights.T), combinations) @ self._influence
+        weights = combinations @ self._estimator * scales
+        whitened = np.linalg.solve(np.linalg.cholesky(weights @ weights.T), combinations) @ self._influence * scales
         # Coefficients i and j have scores whose covariance over clusters is diag(own) - fitted[i].T @ fitted[j].
         scoring = [summing(self._clusters, row) for row in whitened]
         dense = [(one.T @ self._basis.dense).T for one in scoring]
@@ -71,9 +75,8 @@ class Sandwich:
         return float(len(whitened) * (len(whitened) + 1) / variance)
 
 
-def _leverages(basis: Basis, clusters: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def _leverages(columns: np.ndarray, clusters: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For the clusters of each size: their rows, and their hat matrices' eigenvectors and eigenvalues."""
-    columns = np.hstack([basis.dense, _shared_columns(basis.local, clusters)])
     order, sizes = np.argsort(clusters, kind="stable"), np.bincount(clusters)
     for size in np.unique(sizes):
         rows = order[sizes[clusters[order]] == size].reshape(-1, size)
