@@ -13,7 +13,9 @@ def preview(settings: Settings, level: str) -> None:
         elif run.unfetched:
             print(f"analyse    {run.name}  only if OUTPUT has its signals: {run.unfetched}")
         else:
-            print(f"analyse    {run.name}  TR {run.tr:g} s  {run.source}")
+            print(f"analyse    {run.name}  TR {run.tr:g} s  {run.source}" + (f" ({run.part})" if run.part else ""))
+    for path, reason in study.unused.items():
+        print(f"not used   {path}  {reason}")
     where = f"in {study.space}"
     if study.layout:
         axis = ("rows", "columns")[study.layout.time_axis]
@@ -22,3 +24,10 @@ def preview(settings: Settings, level: str) -> None:
     print(f"{len(usable)} runs of {n_people} people {where}; {len(study.runs) - len(usable)} left out.")
     print("The runs were not all read: more may be left out for motion, length or coverage.")
     check_study(study, settings, level)
+
+    from dfnc_nipype.scheduling import Scheduler  # Nipype is slow to import
+
+    scheduler = Scheduler(settings, verbose=False)
+    scheduler.check(study, level)
+    for note in scheduler.rehearse(study, level):
+        print(note)

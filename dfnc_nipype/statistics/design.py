@@ -88,7 +88,8 @@ def _plan(sample: Sample, term: Term, within: bool) -> Planned:
 
     sizes = [n_levels(values[key]) for key in term.keys]
     _, weights = pairwise(sizes)
-    own = _as_compared(sample, values[list(term.keys)], people, within)
+    interacting = dict.fromkeys(key for one in sample.terms if set(term.keys) <= set(one.keys) for key in one.keys)
+    own = _as_compared(sample, values[list(interacting)], people, within)
     by_block = along if len(along_keys) < len(term.keys) else along[:, :0]  # where people's changes are compared
     design = Design(
         rows=rows,
@@ -107,7 +108,7 @@ def _plan(sample: Sample, term: Term, within: bool) -> Planned:
         spread=2 ** (len(set(term.keys) & sample.changing) / 2) if within else 1.0,
     )
     check_answers(sample, term, design, values)
-    return Planned(describe(sample, term, design, values), design, own, by_block)
+    return Planned(describe(sample, term, design, values), design, own[list(term.keys)], by_block)
 
 
 def _split(
