@@ -16,7 +16,7 @@ from dfnc_nipype.states.elbow import LOOK_AHEAD, clear_sharpness
 
 _MAX_TICKS = 24
 _MAX_DOTS = 300
-_MAX_GROUPS = 8
+MAX_GROUPS = 8
 _MAX_NAMED_RUNS = 40
 
 
@@ -241,7 +241,7 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
     ['control (n = 2)', 'patient (n = 1)']
     """
     groups = pd.Series("All", metrics.index) if groups is None else _levels(groups)
-    levels = groups.value_counts().index[:_MAX_GROUPS].sort_values()
+    levels = groups.value_counts().index[:MAX_GROUPS].sort_values()
     figure, rng = Figure((WIDTH, 3.6)), np.random.default_rng(0)
     layout = {"width_ratios": [3, 3, 1], "left": 0.08, "right": 0.99, "bottom": 0.14, "top": 0.86, "wspace": 0.3}
     panels = (
@@ -275,9 +275,9 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
         axes.spines[["top", "right"]].set_visible(False)
     if len(levels) > 1:
         labels = [f"{plain(level, 30)} (n = {(groups == level).sum()})" for level in levels]
-        figure.legend(
-            [Patch(color=colour) for colour in colours(len(levels))], labels, loc="upper center", ncols=4, frameon=False
-        )
+        patches = [Patch(color=colour) for colour in colours(len(levels))]
+        size = min(10, 270 / max(map(len, labels))) if len(levels) > 2 else 10  # so that four fit across
+        figure.legend(patches, labels, loc="upper center", ncols=4, frameon=False, fontsize=size, handlelength=1)
     return figure
 
 
