@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from dfnc_nipype.connectivity.base import Connectivity
 from dfnc_nipype.connectivity.frames import all_rows
@@ -222,6 +223,26 @@ class Results:
     def runs(self) -> Mapping[str, "RunResults"]:
         """Each run by its name, such as ``sub-01_task-rest``, in the order of `metrics`."""
         return _Runs(self)
+
+    def static_connectivity(self, groups: Sequence[ArrayLike] | None = None, edges: slice = slice(None)) -> np.ndarray:
+        """Fisher z of the correlations over a run's kept volumes: runs × edges, or groups of runs × edges.
+
+        Parameters
+        ----------
+        groups : sequence of array-like of int, optional
+            Each group's rows of `metrics`, such as a person's runs in one session. They weigh by their kept windows'
+            time, as in ``participant_static_connectivity.npy``. By default each run is a group.
+        edges : slice, optional
+            Only these are read, so that a large cohort can be gone through in pieces.
+        """
+        stored = np.asarray(self.array("run_static_connectivity", "r")[:, edges])
+        if groups is None:
+            return stored.copy()
+        seconds = (self.metrics["n_windows"] * self.metrics["repetition_time"]).to_numpy()
+        pooled = np.empty((len(groups), stored.shape[1]), np.float32)
+        for place, rows in enumerate(map(np.asarray, groups)):
+            pooled[place] = seconds[rows] @ stored[rows] / seconds[rows].sum()
+        return pooled
 
     def table(self, name: str) -> pd.DataFrame:
         """Any table of ``group/``, such as ``"elbow"``."""

@@ -52,6 +52,17 @@ def test_signals_are_those_of_the_regions_that_were_kept(dfnc, signals, out):
     assert list(found)[1:3] == ["region_2", "region_4"]
 
 
+def test_static_connectivity_is_pooled_over_any_runs_by_their_kept_time(dfnc, signals, out):
+    signals.runs[1] = signals.runs[1][:120]
+    np.save(signals.root / "sub-02.npy", signals.runs[1])
+    dfnc(signals.root, out, "group", *signals.flags, "--high-pass", 0, "--low-pass", 0)
+    results = load_results(out)
+    expected = np.arctanh([np.corrcoef(run.T)[np.triu_indices(12, 1)] for run in signals.runs])
+    np.testing.assert_allclose(results.static_connectivity(), expected, atol=1e-5)
+    pooled = np.array([np.average(expected[[4, 1]], 0, [179, 99]), expected[0]])
+    np.testing.assert_allclose(results.static_connectivity([[4, 1], [0]], slice(5, 9)), pooled[:, 5:9], atol=1e-5)
+
+
 def test_an_output_of_format_1_opens_whole(out):
     shutil.unpack_archive(ROOT / "tests/data/format-1-output.tar.gz", out)
     before, results = contents(out), load_results(out)
