@@ -180,6 +180,18 @@ class Results:
         return self.optional("state_checks")
 
     @cached_property
+    def dynamics(self) -> pd.DataFrame | None:
+        """One row: where the windows' variance lies, who never changes state, and what static connectivity explains."""
+        return self.optional("dynamics")
+
+    @cached_property
+    def reference_mean(self) -> np.ndarray | None:
+        """The mean window of the people that the states were fitted to. Versions before 0.5 did not store it."""
+        if not self._has(paths.REFERENCE_MEAN):
+            return None
+        return self._of_states("reference_mean", self.centroids.shape[1:])
+
+    @cached_property
     def statistics(self) -> pd.DataFrame | None:
         """The tests of the contrast on the measures."""
         return self.optional("statistics")
@@ -272,6 +284,12 @@ class Results:
         if self._analysis() != self._opened:
             raise InputError(f"{self.root}: holds another analysis than when it was opened. Call load_results again.")
         return os.path.join((self._files or {}).get(name, self.root), name)
+
+    def _of_states(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if (values := self.array(name)).shape != shape or not np.isfinite(values).all():
+            path = self.path(paths.in_group(f"{name}.npy"))
+            raise InputError(f"{path}: does not belong to the model.json beside it. Run that analysis again.")
+        return values
 
     def _analysis(self) -> list[int | None]:
         """What changes whenever a command replaces the published results."""

@@ -16,6 +16,7 @@ from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.runs import nothing_usable
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import Place, blame
+from dfnc_nipype.io.model import Networks
 from dfnc_nipype.io.names import RUN_ENTITIES
 from dfnc_nipype.io.output_tables import write_table
 from dfnc_nipype.regions.columns import COLUMNS
@@ -60,11 +61,12 @@ class Account:
     coverage: list[Row]
     excluded: list[Row]
 
-    def write(self, place: Place) -> None:
+    def write(self, place: Place, networks: Networks | None) -> None:
+        nodes = pd.DataFrame(self.nodes)
         excluded = pd.DataFrame(self.excluded)
         entities = [name for name in RUN_ENTITIES.values() if name in excluded]
         tables = {
-            "nodes": pd.DataFrame(self.nodes),
+            "nodes": nodes.assign(network=networks.names) if networks else nodes,
             "coverage": pd.DataFrame(self.coverage),
             "excluded": excluded.reindex(columns=["participant_id", *entities, "source", "region", "reason"]),
         }

@@ -1,7 +1,7 @@
 """An earlier OUTPUT as a model for new people: what it must share with them, and what it lends."""
 
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from dfnc_nipype.errors import InputError, flag
 from dfnc_nipype.ingestion.runs import Study
 from dfnc_nipype.io.derivatives import FORMAT_VERSION
 from dfnc_nipype.io.files import reading
-from dfnc_nipype.io.identity import content_digest
+from dfnc_nipype.io.identity import content_digest, digest, fingerprint
 from dfnc_nipype.io.model import Model, Sampling
 from dfnc_nipype.regions.nodes import Nodes
 from dfnc_nipype.results import load_results
@@ -63,6 +63,28 @@ def bare_model(connectivity: dict[str, Any], clustering: str, regions: list[str]
         time_axis=None,
         n_states=n_states,
     )
+
+
+class Lent(NamedTuple):
+    """What a model hands on besides its states, if it has them."""
+
+    networks: list[str | None]
+    reference_mean: np.ndarray | None
+
+    @property
+    def key(self) -> str:
+        return fingerprint(self.networks, None if self.reference_mean is None else digest(self.reference_mean.tobytes()))
+
+
+def lent_by(root: str | None) -> Lent:
+    if not root:
+        return Lent([], None)
+    results = load_results(root)
+    networks: list[str | None] = list(results.model.networks.names) if results.model.networks else []
+    # Earlier versions kept only the networks that they were given, and only in this table.
+    if not networks and (nodes := results.optional("nodes")) is not None and len(nodes) == len(results.model.regions):
+        networks = [name if isinstance(name, str) else None for name in nodes.get("network", [])]
+    return Lent(networks, results.reference_mean)
 
 
 def inherited_settings(root: str, from_images: bool) -> dict[str, Any]:

@@ -9,17 +9,19 @@ import numpy as np
 from nipype.interfaces.base import File, TraitedSpec, traits
 
 from dfnc_nipype.engine.jobs import CohortJob, GroupJob
+from dfnc_nipype.engine.model import lent_by
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.engine.workspace import write_logs
 from dfnc_nipype.interfaces.base import Step, StepJobInputSpec
 from dfnc_nipype.interfaces.states import array_path
 from dfnc_nipype.io import paths
-from dfnc_nipype.io.files import read_typed, to_plain, write_json
+from dfnc_nipype.io.files import read_typed, to_plain, write_array, write_json
 from dfnc_nipype.io.identity import fingerprint
 from dfnc_nipype.io.model import ElbowChoice, Model
 from dfnc_nipype.measures.runs import state_totals, unpack
 from dfnc_nipype.measures.tables import write_measures
+from dfnc_nipype.regions.networks import complete_networks
 from dfnc_nipype.settings import chosen_connectivity
 from dfnc_nipype.states.assignment import most_visited_first
 from dfnc_nipype.states.base import Diagnostics
@@ -61,18 +63,25 @@ class WriteMeasures(Step):
 
         seconds = of_all("seconds").sum(axis=0)
         order = np.arange(len(seconds)) if settings.model else most_visited_first(seconds)  # a model's keep theirs
+        lent = lent_by(settings.model)
 
         def write(receipt: Receipt) -> bool:
             states = STATE_MODELS[settings.clustering].load(self.inputs.centroids_file).renumbered(order)
             connectivity, regions = chosen_connectivity(settings.resolved()), job.model.regions
             results = (one.renumbered(order) for name in names for one in unpack(partial(of_batch, name)))
-            job.account.write(receipt.claim)
-            write_measures(receipt.claim, job.runs, results, connectivity, len(order), len(regions))
+            totals = write_measures(receipt.claim, job.runs, results, connectivity, states.centres, len(regions))
+            nodes, named = job.account.nodes, job.model.regions_are_named
+            networks = complete_networks(nodes, named, lent.networks, totals.static, settings.random_seed)
+            job.account.write(receipt.claim, networks)
+            reference = lent.reference_mean if settings.model else totals.mean_frame
+            if reference is not None:
+                write_array(receipt.claim(paths.REFERENCE_MEAN), reference.astype(np.float32))
             write_states(receipt.claim, states, diagnostics, regions, connectivity.features)
-            write_json(receipt.claim(paths.MODEL), to_plain(_fitted(job.model, len(order), diagnostics)))
+            model = _fitted(job.model, len(order), diagnostics)
+            write_json(receipt.claim(paths.MODEL), to_plain(replace(model, networks=networks)))
             return True
 
-        key = fingerprint(job.results_key, diagnostics, names, bool(settings.model))
+        key = fingerprint(job.results_key, diagnostics, names, bool(settings.model), lent.key, settings.random_seed)
         pieces = [workspace.output.obtain("results", key, write)]
         logs_key = fingerprint(key, settings.analysis())
         pieces.append(workspace.output.obtain("logs", logs_key, lambda receipt: write_logs(receipt, settings)))

@@ -263,7 +263,7 @@ class AssignWindows(OnFrames):
             quality = [(run.motion, run.suspect) for run in job.runs]
             key = fingerprint(job.key(connectivity), content_digest(path), values["clustering"], quality)
             return {"assignment": _store_arrays(job.workspace, "assignment", key, lambda: pack(list(results)))}
-        write_measures(under(root), job.runs, results, connectivity, len(states.centres), len(columns))
+        write_measures(under(root), job.runs, results, connectivity, states.centres, len(columns))
         return {
             "states_files": [os.path.join(root, f"{run.prefix}{paths.SEQUENCE}.tsv") for run in given],
             "metrics_file": os.path.join(root, paths.in_group("metrics.tsv")),

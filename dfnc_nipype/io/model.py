@@ -22,6 +22,17 @@ class ElbowChoice:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Networks:
+    """Each region's network, and where those come from that the regions did not bring."""
+
+    names: list[str]
+    n_from_model: int
+    n_grouped: int  # regions, into so many communities
+    n_communities: int
+    n_other: int  # regions that were too few to group
+
+
+@dataclass(frozen=True, kw_only=True)
 class Model:
     """``group/model.json``. The defaults are the values for formats that lack a field."""
 
@@ -43,6 +54,7 @@ class Model:
     warnings: list[str] = field(default_factory=list)
     fit: Sampling | None = None
     elbow: ElbowChoice | None = None
+    networks: Networks | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ SETTINGS, VERSIONS = "logs/settings.json", "logs/versions.json"
 SUMMARY, CITATION, GRAPH = "logs/summary.json", "logs/CITATION.md", "logs/graph"
 GROUP, FIGURES = "group", "figures"
 MODEL, CENTROIDS = f"{GROUP}/model.json", f"{GROUP}/centroids.npy"
+REFERENCE_MEAN = f"{GROUP}/reference_mean.npy"
 EARLIER = "earlier"  # regions that were replaced, and are still needed
 
 # What follows a run's prefix. Signals have a tag between the two, which says where they come from.

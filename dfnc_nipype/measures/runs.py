@@ -18,6 +18,7 @@ class RunResult(NamedTuple):
     labels: np.ndarray
     static: np.ndarray
     inertia: float
+    squares: float  # the frames' summed squared lengths
     distance_ratio: float
     # The rest has a row for each state.
     sums: np.ndarray
@@ -30,8 +31,8 @@ class RunResult(NamedTuple):
     motion: np.ndarray  # their summed motion
 
     def renumbered(self, order: np.ndarray) -> "RunResult":
-        by_state = (getattr(self, name)[order] for name in self._fields[self._fields.index("sums") :])
-        return RunResult(renumber(self.labels, order), self.static, self.inertia, self.distance_ratio, *by_state)
+        by_state = {name: getattr(self, name)[order] for name in self._fields[self._fields.index("sums") :]}
+        return self._replace(labels=renumber(self.labels, order), **by_state)
 
 
 def measure_run(run: Member, columns: list[int], connectivity: Connectivity, states: States) -> RunResult:
@@ -52,6 +53,7 @@ def measure_run(run: Member, columns: list[int], connectivity: Connectivity, sta
         labels=labels,
         static=static_connectivity(signals).astype(np.float32),
         inertia=found.inertia,
+        squares=found.squares,
         distance_ratio=distance_ratio(found.distances, labels[frames.kept]),
         sums=found.sums.astype(np.float32),
         settled_sums=found.settled_sums.astype(np.float32),

@@ -18,6 +18,7 @@ from dfnc_nipype.io.columns import describe
 from dfnc_nipype.io.files import Place, array_writer, write_bytes
 from dfnc_nipype.io.names import RUN_ENTITIES
 from dfnc_nipype.io.output_tables import write_table
+from dfnc_nipype.measures.cohort import DYNAMICS_COLUMNS, CohortTotals
 from dfnc_nipype.measures.kinds import descriptions, state_measures
 from dfnc_nipype.measures.runs import RunResult
 from dfnc_nipype.measures.sequences import count_steps, tally_runs
@@ -46,10 +47,11 @@ def write_measures(
     runs: Sequence[Member],
     results: Iterable[RunResult],
     connectivity: Connectivity,
-    n_states: int,
+    centres: np.ndarray,
     n_regions: int,
-) -> None:
-    """Each run's sequence; and measures and connectivity for runs and for people."""
+) -> CohortTotals:
+    """Each run's sequence; measures and connectivity for runs and for people; and the cohort's dynamics."""
+    n_states, totals = len(centres), CohortTotals(centres, connectivity.features.are_edges)
     by_state, static = (n_states, connectivity.features.count(n_regions)), (n_regions * (n_regions - 1) // 2,)
     n_runs, n_people = len(runs), runs[-1].person + 1
     arrays = {
@@ -80,7 +82,7 @@ def write_measures(
             return state_measures(tally) | _quality(own, shares)
 
         for _, grouped in groupby(zip(runs, results, strict=True), key=lambda pair: pair[0].person):
-            own = list(grouped)
+            totals.add(own := list(grouped))
             steps = np.array([count_steps(result.labels, n_states) for _, result in own])
             append["run_transition_counts"](steps)
             for (run, result), run_steps in zip(own, steps, strict=True):
@@ -97,6 +99,8 @@ def write_measures(
         rows.clear()
         first = [column for column in ("participant_id", *RUN_ENTITIES.values()) if column in table]
         write_table(place, paths.in_group(name), table[[*first, *table.columns.drop(first)]], columns)
+    write_table(place, paths.in_group("dynamics"), totals.dynamics(), DYNAMICS_COLUMNS)
+    return totals
 
 
 def _quality(own: list[Measured], shares: np.ndarray) -> dict[str, Any]:

@@ -4,7 +4,7 @@ COLUMNS = {
     **{axis: f"The {axis} coordinate of the region's centre, or of a component's peak, in mm." for axis in "xyz"},
     "parent": "The atlas label that the region lies in.",
     "parent_index": "That label's value in the atlas.",
-    "network": "The network that the region belongs to.",
+    "network": "The network that the region came with; in nodes.tsv, or else its community in static connectivity.",
     "volume": "Size in cubic millimetres.",
     "outcome": "Whether the label was split, stayed whole or was left out, and why.",
     "n_regions": "The number of regions made of the label.",

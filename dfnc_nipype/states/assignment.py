@@ -14,13 +14,14 @@ class Assignment(NamedTuple):
     labels: np.ndarray  # of all frames
     distances: np.ndarray  # kept frames × states
     inertia: float
+    squares: float  # the frames' summed squared lengths
     sums: np.ndarray  # of each state's frames
     settled_sums: np.ndarray  # of those among them that are settled
 
 
 def assign_frames(run: Frames, states: States, width: int | None = None) -> Assignment:
     """``width`` is the length of a frame, in volumes. Without it the sums are left at 0."""
-    n_states, n_done = len(states.centres), 0
+    n_states, n_done, squares = len(states.centres), 0, 0.0
     labels, costs = np.full(run.n_frames, -1, np.int16), np.empty(len(run.kept))
     distances, sums = np.empty((len(run.kept), n_states)), np.zeros((2 * n_states, run.n_features))
     waiting: deque[tuple[np.ndarray, np.ndarray]] = deque()  # until the frames that follow them are assigned
@@ -30,6 +31,7 @@ def assign_frames(run: Frames, states: States, width: int | None = None) -> Assi
         n_done = rows.stop
         if width is None:
             continue
+        squares += np.vecdot(block.values, block.values).sum(dtype=float)
         waiting.append((run.kept[rows], block.values))
         unassigned = run.kept[n_done] if n_done < len(run.kept) else np.inf
         settled = settled_frames(labels, width)
@@ -38,7 +40,7 @@ def assign_frames(run: Frames, states: States, width: int | None = None) -> Assi
             groups = np.where(settled[frames], n_states, 0) + labels[frames]
             sums += cluster_sums(values, np.ones(len(values)), groups, 2 * n_states)[0]
     unsettled_sums, settled_sums = np.split(sums, 2)
-    return Assignment(labels, distances, float(costs.sum()), unsettled_sums + settled_sums, settled_sums)
+    return Assignment(labels, distances, float(costs.sum()), squares, unsettled_sums + settled_sums, settled_sums)
 
 
 def settled_frames(labels: np.ndarray, width: int) -> np.ndarray:
