@@ -192,6 +192,13 @@ class Results:
         return self._of_states("reference_mean", self.centroids.shape[1:])
 
     @cached_property
+    def site_offsets(self) -> np.ndarray:
+        """Sites × edges: what ``--harmonise`` subtracted, in the order of ``table("site_offsets")``. Else no rows."""
+        if not (about := self.model.harmonisation):
+            return self.centroids[:0]
+        return self._of_states("site_offsets", (len(about.sites), self.centroids.shape[1]))
+
+    @cached_property
     def statistics(self) -> pd.DataFrame | None:
         """The tests of the contrasts on the measures."""
         return self.optional("statistics")
@@ -374,8 +381,10 @@ class RunResults:
             return pd.DataFrame(np.load(path)[:, self._results.model.input_columns], columns=signals.columns)
 
     def windows(self) -> np.ndarray:
-        """Windows × edges, as they were clustered, with NaN for dropped ones. They are computed from the signals."""
-        frames = self._results.connectivity.frames(near_unit(self._signals()), self.tr)
+        """Windows × edges, as they were assigned, with NaN for dropped ones. They are computed from the signals."""
+        results = self._results
+        offset = results.site_offsets[results.array("run_sites")[self.row]] if results.model.harmonisation else None
+        frames = results.connectivity.frames(near_unit(self._signals()), self.tr, offset)
         return np.concatenate(list(all_rows(frames)))
 
     def _signals(self) -> np.ndarray:

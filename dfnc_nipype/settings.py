@@ -171,6 +171,8 @@ class Settings:
     window: float = _option(WINDOWS, 44.0, _number(float, 0.1), "SECONDS", "length of a window's box")
     taper_sigma: float = _option(WINDOWS, 6.0, _number(float, 0, 600), "SECONDS", "0 gives a rectangular window")
     remove_run_mean: bool = _option(WINDOWS, False, _switch, "", "subtract each run's mean window before clustering")
+    harmonise: str | None = _option(WINDOWS, None, str, "COLUMN",
+        "remove each site's mean window, by this column of the participants table", "--harmonize")
     save_windows: bool = _option(WINDOWS, False, _switch, "", "at the group level, write each run's windows as .npy")
 
     n_states: int | None = _option(STATES, None, _number(int, 2, 100, auto=True), "K",

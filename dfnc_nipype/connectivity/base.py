@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from dfnc_nipype.connectivity.frames import CentredFrames, Frames
+from dfnc_nipype.connectivity.frames import Frames, ShiftedFrames, mean_frame
 
 _STEPS = 16  # a refined fit looks at this many frames, or more, in the length of one
 FISHER_Z = "Fisher z"
@@ -65,10 +65,12 @@ class Connectivity(ABC):
         """The frames that censoring leaves to a run. Raises ``InputError`` if there is none."""
         return int(observed.sum())
 
-    def frames(self, signals: np.ndarray, tr: float) -> Frames:
-        """From volumes × regions, with NaN at censored volumes."""
+    def frames(self, signals: np.ndarray, tr: float, offset: np.ndarray | None = None) -> Frames:
+        """From volumes × regions, with NaN at censored volumes. A site's ``offset`` goes with the run's mean."""
         frames = self._frames(signals, tr)
-        return CentredFrames(frames) if self.remove_run_mean else frames
+        if self.remove_run_mean:
+            offset = mean_frame(frames)
+        return frames if offset is None else ShiftedFrames(frames, offset)
 
     def describe(self, trs: Sequence[float]) -> Iterator[str]:
         """Sentences for the methods text, for a study with these TRs."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dfnc_nipype.connectivity.base import Connectivity
+from dfnc_nipype.connectivity.offsets import SiteOffset
 from dfnc_nipype.core.edges import near_unit
 from dfnc_nipype.core.words import count
 from dfnc_nipype.errors import InputError
@@ -47,10 +48,15 @@ class Member:
     degrees_of_freedom: float | None = None
     motion: StoredMatrix | None = None
     mean_fd: float | None = None
+    offset: SiteOffset | None = None
 
     def read(self, columns: list[int]) -> np.ndarray:
         """Volumes × the cohort's regions, with NaN at censored volumes."""
         return near_unit(self.signals.read(self.root)[:, columns])
+
+    def site_offset(self, fitting: bool = False) -> np.ndarray | None:
+        """What ``--harmonise`` subtracts from its frames."""
+        return self.offset.read(fitting) if self.offset else None
 
 
 @dataclass(frozen=True, kw_only=True)

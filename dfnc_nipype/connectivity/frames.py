@@ -58,20 +58,23 @@ class ReadyFrames:
         yield self.compute(frames)
 
 
-class CentredFrames:
-    """A run's frames, less their mean over the run."""
+class ShiftedFrames:
+    """A run's frames, each less the same ``offset``."""
 
-    def __init__(self, run: Frames) -> None:
-        self._run = run
+    def __init__(self, run: Frames, offset: np.ndarray) -> None:
+        self._run, self._offset = run, offset.astype(np.float32)
         self.tr, self.n_frames, self.n_features, self.kept = run.tr, run.n_frames, run.n_features, run.kept
-        total = sum((block.sum(axis=0, dtype=np.float64) for block in run.blocks(run.kept)), np.zeros(run.n_features))
-        self._mean = (total / max(len(run.kept), 1)).astype(np.float32)
 
     def compute(self, frames: np.ndarray) -> np.ndarray:
-        return self._run.compute(frames) - self._mean
+        return self._run.compute(frames) - self._offset
 
     def blocks(self, frames: np.ndarray) -> Iterator[np.ndarray]:
-        return (block - self._mean for block in self._run.blocks(frames))
+        return (block - self._offset for block in self._run.blocks(frames))
+
+
+def mean_frame(run: Frames) -> np.ndarray:
+    total = sum((block.sum(axis=0, dtype=np.float64) for block in run.blocks(run.kept)), np.zeros(run.n_features))
+    return (total / max(len(run.kept), 1)).astype(np.float32)
 
 
 def thinning(tr: float, step: float) -> int:

@@ -109,7 +109,9 @@ class FramesJob(Job):
         return frames_key(self.runs, self.outline.columns, connectivity)
 
     def frames(self, connectivity: Connectivity, runs: list[Member]) -> Iterator[Frames]:
-        return (connectivity.frames(run.read(self.outline.columns), run.tr) for run in runs)
+        """As a fit sees them."""
+        for run in runs:
+            yield connectivity.frames(run.read(self.outline.columns), run.tr, run.site_offset(fitting=True))
 
     def all_runs(self) -> list[Member]:
         return read_typed(self.cohort_file, FramesJob).runs if self.cohort_file else self.runs
@@ -159,8 +161,9 @@ class GroupJob(Job):
 
 
 def frames_key(runs: list[Member], columns: list[int], connectivity: Connectivity) -> str:
-    """What some runs' frames depend on."""
-    return fingerprint([(run.signals.digest, run.tr, run.person) for run in runs], columns, connectivity)
+    """What some runs' frames depend on, as a fit sees them."""
+    own = [(run.signals.digest, run.tr, run.person, run.offset and run.offset.plain.digest) for run in runs]
+    return fingerprint(own, columns, connectivity)
 
 
 def by_person(runs: list[Member]) -> dict[int, list[Member]]:

@@ -67,6 +67,14 @@ def table_memory(n_runs: int, n_features: int, model: StateModel) -> float:
     return round(_TABLES_GB + _TABLES_GB_PER_RUN * n_runs + _TABLES_GB_PER_VALUE * n_values, 2)
 
 
+def offsets_memory(n_sites: int, n_runs: int, n_features: int, settings: Settings) -> float:
+    """What --harmonise adds to that: two offsets for each site with their weights, and copies while they add up."""
+    n_bytes = 6 * _FLOAT64 * n_sites * (n_features + n_runs)
+    if n_sites:
+        _within_limit(n_bytes, f"Harmonising {n_sites} sites", "Use fewer regions, or allow more.", settings)
+    return round(n_bytes / 2**30, 2)
+
+
 @dataclass(frozen=True)
 class StatesMemory:
     """For the jobs that go over frames."""

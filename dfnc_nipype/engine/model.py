@@ -23,7 +23,7 @@ _IMAGES = ("regions", "atlas", "smoothing", "denoise")
 
 def describe_model(settings: Settings, study: Study, nodes: Nodes, cohort: Cohort, sampling: Sampling) -> Model:
     """All of it that is known before the states are."""
-    regions_file, regions_digest = cohort.regions or (None, None)
+    (regions_file, regions_digest), root = cohort.regions or (None, None), settings.model
     return Model(
         format=FORMAT_VERSION,
         settings=_shared(settings) | ({"template": settings.template} if settings.template else {}),
@@ -39,9 +39,22 @@ def describe_model(settings: Settings, study: Study, nodes: Nodes, cohort: Cohor
         input_columns=np.array(nodes.places)[cohort.columns].tolist(),
         space=study.space,
         time_axis=study.layout.time_axis if study.layout else None,
-        warnings=cohort.warnings,
+        warnings=[
+            *cohort.warnings,
+            *(unharmonised(load_results(root).model) if root and not settings.harmonise else []),
+        ],
         fit=sampling,
     )
+
+
+def unharmonised(model: Model) -> list[str]:
+    """A warning, if a model whose sites were harmonised is applied to runs as they are."""
+    if not model.harmonisation or model.settings["remove_run_mean"]:
+        return []
+    return [
+        f"The model was fitted with --harmonise {model.harmonisation.column}, and these runs were not harmonised, so"
+        " their states may reflect their site."
+    ]
 
 
 def bare_model(connectivity: dict[str, Any], clustering: str, regions: list[str], named: bool, n_states: int) -> Model:
@@ -73,7 +86,9 @@ class Lent(NamedTuple):
 
     @property
     def key(self) -> str:
-        return fingerprint(self.networks, None if self.reference_mean is None else digest(self.reference_mean.tobytes()))
+        return fingerprint(
+            self.networks, None if self.reference_mean is None else digest(self.reference_mean.tobytes())
+        )
 
 
 def lent_by(root: str | None) -> Lent:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from dfnc_nipype.engine.run_inputs import recall_layout, with_known_length
 from dfnc_nipype.engine.workspace import check_output
@@ -12,6 +13,9 @@ from dfnc_nipype.ingestion.study import find_runs
 from dfnc_nipype.io.files import blame
 from dfnc_nipype.settings import Settings, chosen_connectivity
 from dfnc_nipype.signals.options import CleaningOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The command asks this module whether anything is to be done, so what is slow to import is imported late.
 _MAX_TRIED = 200
@@ -45,17 +49,25 @@ def check_study(study: Study, settings: Settings, level: str) -> None:
     """Refuse a study with no usable run, or with a design that cannot answer."""
     if level == "group" or not settings.participant_label:  # an array job may have no usable run
         _require_a_run(study, settings, level)
-    if level == "group" and settings.contrast:
-        import pandas as pd
+    if level == "group" and settings.harmonise:
+        from dfnc_nipype.engine.harmonisation import plan_for_runs
 
+        plan_for_runs(settings, _identifiers(study))
+    if level == "group" and settings.contrast:
         from dfnc_nipype.statistics.design import plan_tests
         from dfnc_nipype.statistics.options import ContrastOptions
         from dfnc_nipype.statistics.sites import read_sites
 
-        runs = pd.DataFrame([run.identifiers for run in study.runs if run.problem is None])
+        runs = _identifiers(study)
         plan_tests(options := settings.options(ContrastOptions), runs)
         if settings.adjust:
             read_sites(options, runs)
+
+
+def _identifiers(study: Study) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame([run.identifiers for run in study.runs if run.problem is None])
 
 
 def _require_a_run(study: Study, settings: Settings, level: str) -> None:

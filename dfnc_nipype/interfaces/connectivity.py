@@ -13,7 +13,7 @@ from dfnc_nipype.connectivity.cohort import Member, assemble_cohort
 from dfnc_nipype.connectivity.frames import all_rows
 from dfnc_nipype.connectivity.given import given_members
 from dfnc_nipype.engine.jobs import CohortJob, FramesJob, Outline, StudyJob
-from dfnc_nipype.engine.memory import table_memory
+from dfnc_nipype.engine.memory import offsets_memory, table_memory
 from dfnc_nipype.engine.model import describe_model, model_columns
 from dfnc_nipype.engine.plans import describe_sampling, plan_group
 from dfnc_nipype.engine.receipts import Receipt
@@ -103,7 +103,8 @@ class WindowedConnectivity(OnFrames):
         connectivity, pieces = chosen_connectivity(values), []
         key = fingerprint(job.outline.columns, connectivity)  # shared by the runs, and so is their staging
         for run in job.runs:
-            inputs = Inputs(facts={"prefix": run.prefix, "tr": run.tr, "signals": run.signals.digest})
+            offset = {"offset": run.offset.kept.digest} if run.offset else {}
+            inputs = Inputs(facts={"prefix": run.prefix, "tr": run.tr, "signals": run.signals.digest} | offset)
             write = partial(_write_frames, run, job.outline.columns, connectivity)
             pieces.append(job.workspace.output.obtain(f"windows/{run.name}", key, write, inputs))
         outputs = {"pieces_file": self._save("pieces", pieces)}
@@ -128,7 +129,7 @@ def _write_frames(run: Member, columns: list[int], connectivity: Connectivity, r
         "Duration": timing.width * run.tr,
     }
     write_json(receipt.claim(f"{name}.json"), about)
-    frames = connectivity.frames(run.read(columns), run.tr)
+    frames = connectivity.frames(run.read(columns), run.tr, run.site_offset())
     with array_writer(receipt.claim(f"{name}.npy"), (frames.n_frames, frames.n_features), np.float32) as append:
         for rows in all_rows(frames):
             append(rows)
@@ -140,7 +141,7 @@ class _AssembleCohortInputSpec(StepJobInputSpec):
     regions_file = File(exists=True)
 
 
-class _AssembleCohortOutputSpec(TraitedSpec):
+class _PlanOutputSpec(TraitedSpec):
     cohort_file = File(exists=True, desc="the runs and regions kept and left out")
     batch_files = traits.List(File(exists=True), desc="jobs of step 1")
     fit_file = File(exists=True, desc="the job of steps 2 and 3")
@@ -148,11 +149,29 @@ class _AssembleCohortOutputSpec(TraitedSpec):
     surrogate_files = traits.List(File(exists=True), desc="jobs of the test against surrogates")
 
 
-class AssembleCohort(Step):
+class PlansGroup(Step):
+    """A node that gives the jobs of the group level."""
+
+    output_spec = _PlanOutputSpec
+
+    def _plan(self, job: CohortJob) -> dict[str, Any]:
+        cohort_file = self._save("cohort", job)
+        plan = plan_group(
+            FramesJob(workspace=job.workspace, outline=job.outline, cohort_file=cohort_file), job.runs, self.settings
+        )
+        return {
+            "cohort_file": cohort_file,
+            "batch_files": self._save_all("batches", plan.batches),
+            "fit_file": self._save("fit", plan.fit),
+            "run_files": self._save_all("runs", plan.runs),
+            "surrogate_files": self._save_all("surrogates", plan.surrogates),
+        }
+
+
+class AssembleCohort(PlansGroup):
     """Settle one set of regions and the runs that have them, and refuse what cannot fit in memory."""
 
     input_spec = _AssembleCohortInputSpec
-    output_spec = _AssembleCohortOutputSpec
     activity = "Assembling the cohort"
 
     def _work(self) -> dict[str, Any]:
@@ -164,7 +183,11 @@ class AssembleCohort(Step):
             model = load_results(settings.model).model
             wanted = partial(model_columns, settings.model, model, own_regions=not settings.timeseries)
         cohort = assemble_cohort(outcomes, nodes, connectivity, settings.input_dir, opened.study.unused, wanted)
-        runs = cohort.runs
+        runs, n_sites = cohort.runs, 0
+        if settings.harmonise:  # which may refuse what is left of the sites
+            from dfnc_nipype.engine.harmonisation import plan_for_cohort  # SciPy is slow to import
+
+            n_sites = len(plan_for_cohort(settings, runs).shares)
         if settings.contrast and len(runs) < sum(run.problem is None for run in opened.study.runs):
             from dfnc_nipype.statistics.design import plan_tests  # SciPy is slow to import
 
@@ -177,7 +200,8 @@ class AssembleCohort(Step):
         n_features = connectivity.features.count(len(cohort.columns))
         job = CohortJob(
             workspace=opened.workspace,
-            mem_gb=table_memory(len(runs), n_features, chosen_state_model(values)),
+            mem_gb=table_memory(len(runs), n_features, chosen_state_model(values))
+            + offsets_memory(n_sites, len(runs), n_features, settings),
             outline=outline,
             runs=runs,
             account=cohort.account,
@@ -186,17 +210,7 @@ class AssembleCohort(Step):
             results_key=fingerprint([vars(run) | {"root": None} for run in runs], cohort.account, model),
             regions_file=self.inputs.regions_file or None,
         )
-        cohort_file = self._save("cohort", job)
-        plan = plan_group(
-            FramesJob(workspace=opened.workspace, outline=outline, cohort_file=cohort_file), runs, settings
-        )
-        return {
-            "cohort_file": cohort_file,
-            "batch_files": self._save_all("batches", plan.batches),
-            "fit_file": self._save("fit", plan.fit),
-            "run_files": self._save_all("runs", plan.runs),
-            "surrogate_files": self._save_all("surrogates", plan.surrogates),
-        }
+        return self._plan(job)
 
     def _nodes(self, study: Study) -> Nodes:
         if study.layout:

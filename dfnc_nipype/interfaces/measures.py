@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from nipype.interfaces.base import File, TraitedSpec, traits
 
+from dfnc_nipype.connectivity.offsets import write_offsets
+from dfnc_nipype.engine.arrays import array_path
 from dfnc_nipype.engine.jobs import CohortJob, GroupJob
 from dfnc_nipype.engine.model import lent_by
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.staging import Piece
 from dfnc_nipype.engine.workspace import write_logs
 from dfnc_nipype.interfaces.base import Step, StepJobInputSpec
-from dfnc_nipype.interfaces.states import array_path
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import read_typed, to_plain, write_array, write_json
 from dfnc_nipype.io.identity import fingerprint
@@ -77,6 +78,8 @@ class WriteMeasures(Step):
             if reference is not None:
                 write_array(receipt.claim(paths.REFERENCE_MEAN), reference.astype(np.float32))
             write_states(receipt.claim, states, diagnostics, regions, connectivity.features)
+            if about := job.model.harmonisation:
+                write_offsets(receipt.claim, about, [run.offset for run in job.runs if run.offset])
             model = _fitted(job.model, len(order), diagnostics)
             write_json(receipt.claim(paths.MODEL), to_plain(replace(model, networks=networks)))
             return True

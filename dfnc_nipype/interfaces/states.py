@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
 
+from dfnc_nipype.engine.arrays import array_path, store_arrays
 from dfnc_nipype.engine.jobs import FramesJob, StoredSummary
-from dfnc_nipype.engine.model import bare_model
+from dfnc_nipype.engine.model import bare_model, unharmonised
 from dfnc_nipype.engine.receipts import Receipt
 from dfnc_nipype.engine.workspace import Workspace
 from dfnc_nipype.errors import InputError
-from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec
+from dfnc_nipype.interfaces.base import Reusable, Step, StepJobInputSpec, warn
 from dfnc_nipype.interfaces.connectivity import FrameSettings, OnFrames, ReadingSettings
 from dfnc_nipype.interfaces.specs import CONNECTIVITY, JobSpec, ThreadsSpec, TimeseriesSpec, settings_spec
 from dfnc_nipype.io import paths
-from dfnc_nipype.io.files import read_typed, to_plain, under, write_array, write_json
+from dfnc_nipype.io.files import read_typed, to_plain, under, write_json
 from dfnc_nipype.io.identity import content_digest, fingerprint
 from dfnc_nipype.io.model import Model
 from dfnc_nipype.measures.runs import measure_run, pack
@@ -79,7 +80,7 @@ class ClusterBatches(OnFrames):
         def summarise() -> Iterable[tuple[str, np.ndarray]]:
             return join_summaries(summarise_batches(step_one, job.cohort(connectivity), job.batches))._asdict().items()
 
-        name = _store_arrays(job.workspace, "step1", key, summarise)
+        name = store_arrays(job.workspace, "step1", key, summarise)
         options = {option: values[option] for option in _FROM_STEP_ONE}
         summary = StoredSummary(name, self.inputs.job_file or self._save("job", job), options, nodes.names, nodes.named)
         return {
@@ -186,7 +187,7 @@ class PassOverWindows(Step):
             return [("sums", sums), ("sizes", sizes)]
 
         return {
-            "share": _store_arrays(
+            "share": store_arrays(
                 job.workspace, "pass", fingerprint(job.key(connectivity), content_digest(path)), add_up
             )
         }
@@ -256,38 +257,20 @@ class AssignWindows(OnFrames):
         if not self.inputs.job_file and Path(path).name == "centroids.npy" and _model_beside(path).exists():
             model = read_typed(_model_beside(path), Model)
             values = self._values(model.settings | {"clustering": model.clustering}, "The states were fitted")
+            warn(unharmonised(model))
         (job, given, _), connectivity = self._frames("assignment", values, model), chosen_connectivity(values)
         columns, root, states = job.outline.columns, job.workspace.root, STATE_MODELS[values["clustering"]].load(path)
         results = (measure_run(run, columns, connectivity, states) for run in job.runs)
         if self.inputs.job_file:
-            quality = [(run.motion, run.suspect) for run in job.runs]
+            quality = [(run.motion, run.suspect, run.offset and run.offset.kept.digest) for run in job.runs]
             key = fingerprint(job.key(connectivity), content_digest(path), values["clustering"], quality)
-            return {"assignment": _store_arrays(job.workspace, "assignment", key, lambda: pack(list(results)))}
+            return {"assignment": store_arrays(job.workspace, "assignment", key, lambda: pack(list(results)))}
         write_measures(under(root), job.runs, results, connectivity, states.centres, len(columns))
         return {
             "states_files": [os.path.join(root, f"{run.prefix}{paths.SEQUENCE}.tsv") for run in given],
             "metrics_file": os.path.join(root, paths.in_group("metrics.tsv")),
             "participant_metrics_file": os.path.join(root, paths.in_group("participant_metrics.tsv")),
         }
-
-
-def array_path(workspace: Workspace, name: str, field: str) -> str:
-    return os.path.join(workspace.work, name, f"{field}.npy")
-
-
-def _store_arrays(
-    workspace: Workspace, kind: str, key: str, make: Callable[[], Iterable[tuple[str, np.ndarray]]]
-) -> str:
-    """Keep named arrays in the work folder, unless they are there. Returns their name."""
-    name = f"{kind}/{key}"
-
-    def write(receipt: Receipt) -> bool:
-        for field, values in make():
-            write_array(receipt.claim(f"{name}/{field}.npy"), values)
-        return True
-
-    workspace.cache(name).obtain(key, write)
-    return name
 
 
 def _store_fit(

@@ -35,6 +35,21 @@ class Networks:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Site:
+    name: str
+    n_people: int
+    effective_people: float  # an offset estimated here is as certain as the mean of so many
+    in_model: int | None  # its place among the sites of a --model that knows it, and lends its offset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Harmonisation:
+    column: str
+    kept: list[str]  # the terms whose effects were left in
+    sites: list[Site]  # in the order of site_offsets.npy
+
+
+@dataclass(frozen=True, kw_only=True)
 class Model:
     """``group/model.json``. The defaults are the values for formats that lack a field."""
 
@@ -57,6 +72,7 @@ class Model:
     fit: Sampling | None = None
     elbow: ElbowChoice | None = None
     networks: Networks | None = None
+    harmonisation: Harmonisation | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -49,7 +49,8 @@ class CohortTotals:
         self._squares += [seconds.sum() * (mean @ mean), seconds @ np.vecdot(means, means), of_frames]
         self._seconds.append(by_state.sum(axis=0))
         if self._directions.size:
-            self._scores.append(self._directions @ static)
+            offsets = [run.offset.read() for run, _ in own if run.offset]  # which the states do not see
+            self._scores.append(self._directions @ (static - shares @ offsets if offsets else static))
         self._n_runs += len(own)
         self._n_still_runs += _n_in_one_state(by_state)
 

@@ -37,7 +37,7 @@ class RunResult(NamedTuple):
 
 def measure_run(run: Member, columns: list[int], connectivity: Connectivity, states: States) -> RunResult:
     signals, (n_states, n_features) = run.read(columns), states.centres.shape
-    frames, timing = connectivity.frames(signals, run.tr), connectivity.timing(len(signals), run.tr)
+    frames, timing = connectivity.frames(signals, run.tr, run.site_offset()), connectivity.timing(len(signals), run.tr)
     if frames.n_features != n_features:
         raise InputError(
             f"The states have {n_features} values each, and the {len(columns)} regions of the runs give"

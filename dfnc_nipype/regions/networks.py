@@ -91,7 +91,9 @@ def _labels(nodes: Sequence[Row]) -> list[str] | None:
     if commonest == len(nodes):
         return None
     # Where most share one stem, as Brodmann's areas do, the number is the name.
-    return [stem if stem and 2 * commonest <= len(nodes) else label for stem, label in zip(stems, sideless, strict=True)]
+    return [
+        stem if stem and 2 * commonest <= len(nodes) else label for stem, label in zip(stems, sideless, strict=True)
+    ]
 
 
 def _names(communities: list[list[int]], matrix: np.ndarray, labels: list[str] | None, taken: list[str]) -> list[str]:

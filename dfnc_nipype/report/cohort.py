@@ -25,13 +25,16 @@ def dynamics_findings(results: Results) -> Iterator[str]:
     if results.connectivity.remove_run_mean:
         sentences.append("With each run's mean removed, all of the windows' variance lies within runs.")
     elif pd.notna(row.variance_within_runs):
+        windows = "harmonised windows" if results.model.harmonisation else "windows"
         runs = f", {row.variance_between_runs:.0%} between a person's runs" if row.n_runs > row.n_people else ""
         sentences.append(
-            f"Of the windows' variance, {row.variance_between_people:.0%} lies between people{runs} and"
+            f"Of the {windows}' variance, {row.variance_between_people:.0%} lies between people{runs} and"
             f" {row.variance_within_runs:.0%} within runs."
         )
     still = f"People who never change state: {row.n_people_in_one_state:,} of {row.n_people:,}"
-    runs = f"; runs without a change: {row.n_runs_in_one_state:,} of {row.n_runs:,}" if row.n_runs > row.n_people else ""
+    runs = (
+        f"; runs without a change: {row.n_runs_in_one_state:,} of {row.n_runs:,}" if row.n_runs > row.n_people else ""
+    )
     yield " ".join([*sentences, f"{still}{runs}.", *_static(results.dynamics.filter(like="static_r2_").iloc[0])])
 
 
@@ -45,7 +48,6 @@ def _static(explained: pd.Series) -> Iterator[str]:
 
 
 def network_methods(results: Results) -> Iterator[str]:
-    """For the methods text and the page alike."""
     if not (networks := results.model.networks):
         return
     n_regions = len(networks.names)
@@ -70,6 +72,6 @@ def network_findings(results: Results) -> Iterator[str]:
     if (networks := results.model.networks) and networks.n_grouped:
         yield (
             f"{networks.n_grouped} regions came without a network, and were grouped into"
-            f" {count(networks.n_communities, 'network')} by this cohort's static connectivity. These are not an atlas's"
-            " networks: group/nodes.tsv lists them, and --nodes gives your own."
+            f" {count(networks.n_communities, 'network')} by this cohort's static connectivity. These are no"
+            " atlas's networks: group/nodes.tsv lists them, and --nodes gives your own."
         )

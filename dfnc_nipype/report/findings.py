@@ -7,7 +7,7 @@ import pandas as pd
 
 from dfnc_nipype.core import words
 from dfnc_nipype.core.words import count, listing
-from dfnc_nipype.report import contrasts
+from dfnc_nipype.report import cohort, contrasts, harmonisation
 from dfnc_nipype.report.tables import excluded_regions, excluded_runs, site_word
 from dfnc_nipype.results import Results
 from dfnc_nipype.signals.options import CleaningOptions
@@ -73,6 +73,7 @@ def warnings(results: Results) -> Iterator[str]:
         yield from contrasts.left_out(results)
     tables = ["statistics", "state_checks"] if results.contrast else ["state_checks"]
     yield from dict.fromkeys(note for name in tables for note in results.sidecar(name).get("Notes", []))
+    yield from harmonisation.warnings(results)
     yield from results.model.warnings
 
 
@@ -90,6 +91,8 @@ def findings(results: Results) -> Iterator[str]:
         yield _null(results.null.iloc[0], settings.options(NullOptions).k)
     elif not settings.model:
         yield "Clustering finds states in stationary noise too. This analysis did not test against that; --null does."
+    for part in (harmonisation.findings, cohort.dynamics_findings, cohort.network_findings):
+        yield from part(results)
 
 
 def order_verdict(results: Results) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dfnc_nipype.core.words import count, listing
 from dfnc_nipype.regions.parcellation import LearningCleaning
-from dfnc_nipype.report import contrasts
+from dfnc_nipype.report import cohort, contrasts, harmonisation
 from dfnc_nipype.report.tables import excluded_runs
 from dfnc_nipype.results import Results
 from dfnc_nipype.signals.cleaning import FILTER_ORDER
@@ -15,6 +15,7 @@ from dfnc_nipype.states.elbow import LOOK_AHEAD
 from dfnc_nipype.statistics.options import NullOptions
 
 _REFERENCES = {
+    **cohort.REFERENCES,
     "Campello et al. 2013": "Density-based clustering based on hierarchical density estimates. LNCS 7819, Springer.",
     "Du et al. 2020": (
         "NeuroMark: an automated and adaptive ICA based pipeline to identify reproducible fMRI markers of "
@@ -90,7 +91,7 @@ _CONFOUNDS = {
 
 def methods_text(results: Results) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
-    parts = (_regions, _cleaning, _windows, _states, _tests)
+    parts = (_regions, cohort.network_methods, _cleaning, _windows, harmonisation.methods, _states, _tests)
     text = " ".join(
         [
             f"The analysis used dfnc-nipype {results.version}.",

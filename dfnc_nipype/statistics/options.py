@@ -22,6 +22,7 @@ class CheckOptions(TableOptions):
 class ContrastOptions(CheckOptions):
     reference: tuple[str, ...]
     clusters: str | None
+    harmonise: str | None
     covariates: tuple[str, ...]
     categorical: tuple[str, ...]
     adjust: bool

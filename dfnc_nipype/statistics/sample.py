@@ -61,7 +61,9 @@ def read_sample(options: ContrastOptions, runs: pd.DataFrame) -> Sample:
     names = Names(options, runs)
     terms = names.terms()
     blocks, clusters = (names.column(name) if name else None for name in (options.blocks, options.clusters))
-    covariates = list(dict.fromkeys(map(names.key, options.covariates)))
+    # Harmonised sites still differ by the kept effects' errors, so people are compared within them.
+    sites = [names.key(options.harmonise)] if options.harmonise else []
+    covariates = list(dict.fromkeys([*map(names.key, options.covariates), *sites]))
     for term in terms:
         if len(term.keys) == 1 and term.keys[0] in (*covariates, blocks):
             raise InputError(
@@ -70,7 +72,7 @@ def read_sample(options: ContrastOptions, runs: pd.DataFrame) -> Sample:
             )
     tested = list(dict.fromkeys(key for term in terms for key in term.keys))
     covariates = [key for key in covariates if key not in (*tested, blocks)]
-    codes = {*map(column_key, options.categorical), *SITE_COLUMNS, blocks, clusters}
+    codes = {*map(column_key, options.categorical), *SITE_COLUMNS, *sites, blocks, clusters}
 
     values, notes = pd.DataFrame({PERSON: runs["participant_id"]}), []
     for key in filter(None, dict.fromkeys([*tested, *covariates, blocks, clusters])):

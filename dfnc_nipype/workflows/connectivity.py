@@ -3,6 +3,7 @@
 from nipype.pipeline import engine as pe
 
 from dfnc_nipype.interfaces.connectivity import AssembleCohort, WindowedConnectivity
+from dfnc_nipype.interfaces.harmonisation import AverageWindows, HarmoniseSites
 from dfnc_nipype.settings import Settings
 from dfnc_nipype.workflows.nodes import port, same, stage
 
@@ -16,10 +17,17 @@ def init_connectivity_wf(*, settings: Settings, name: str = "connectivity_wf") -
     inputnode, outputnode = port("inputnode", SIGNAL_FIELDS), port("outputnode", [*_JOBS, "pieces_files"])
     cohort = stage(AssembleCohort, settings, "assemble_cohort", light=True)
 
-    workflow.connect([
-        (inputnode, cohort, [("study_file", "job_file"), *same("regions_file", "outcome_files")]),
-        (cohort, outputnode, same(*_JOBS)),
-    ])  # fmt: skip
+    workflow.connect([(inputnode, cohort, [("study_file", "job_file"), *same("regions_file", "outcome_files")])])
+    if settings.harmonise:
+        means = stage(AverageWindows, settings, "average_windows", fan_out=True)
+        harmonised = stage(HarmoniseSites, settings, "harmonise_sites", mem_gb=2)
+        workflow.connect([
+            (cohort, means, [("run_files", "job_file")]),
+            (cohort, harmonised, [("cohort_file", "job_file")]),
+            (means, harmonised, same("means")),
+        ])  # fmt: skip
+        cohort = harmonised
+    workflow.connect([(cohort, outputnode, same(*_JOBS))])
     if settings.save_windows:
         windows = stage(WindowedConnectivity, settings, "windowed_connectivity", fan_out=True)
         workflow.connect([
