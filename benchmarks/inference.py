@@ -4,6 +4,7 @@ import logging
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from benchmarks.inputs import SCRATCH, hcp_files
 from benchmarks.measure import publish
 from benchmarks.validity import N_COHORTS, rate, repeat
 from dfnc_nipype import Settings
+from dfnc_nipype.connectivity.offsets import SiteOffset
 from dfnc_nipype.workflows import init_dfnc_wf
 from tests import cohorts
 from tests.designs import CASES, cohort_table, compare, draw_and_test, plan
@@ -90,6 +92,31 @@ def edges():
         rows.append((names[case], f"{2 * size:,}", coupling, n_cohorts, rate(false > 0), f"{true.mean() / 6:.0%}"))
         print(*rows[-1], sep=" | ", flush=True)
     publish("edge-level", ("Case", "People", "r", "Cohorts", "Any false edge", "Planted edges found"), rows)
+
+
+def harmonised_differ(n_states, own, effect, seed):
+    """As the product does it; and with the states fitted to windows that keep the contrast's effect."""
+    people = cohorts.two_sites(np.random.default_rng(seed), n_states, effect, own=own)[0]
+    options, read_offset = {"n_states": 2, "harmonise": "site"}, SiteOffset.read
+    ((tests, edges),) = analyse(people, options)
+    with mock.patch.object(SiteOffset, "read", lambda offset, fitting=False: read_offset(offset)):
+        ((unblind, _),) = analyse(people, options)
+    return (tests["p_corrected"] <= 0.05).any(), (edges["q"] < 0.05).any(), (unblind["p_corrected"] <= 0.05).any()
+
+
+def harmonisation():
+    cases = {
+        "Two states, and people alike": (2, 0.2, 0),
+        "One state, and people unlike": (1, 0.5, 0),
+        "**Planted**: B prefers one of two states": (2, 0.2, 0.4),
+    }
+    rows = []
+    for name, case in cases.items():
+        n_cohorts = N_COHORTS // 10 if case[-1] else N_COHORTS // 2
+        rows.append((name, n_cohorts, *map(rate, repeat(harmonised_differ, n_cohorts, *case).T)))
+        print(*rows[-1], sep=" | ", flush=True)
+    header = ("Case", "Cohorts", "Any measure", "Any edge", "Any measure, if the fit kept the effect")
+    publish("harmonised-level", header, rows)
 
 
 def design_finds(case, hard, effect, seed):

@@ -95,3 +95,20 @@ def unequal_time(case, rng, size=100, coupling=0.6, planted=0.0):
         signals[:, :4] = np.sqrt(1 - share) * signals[:, :4] + np.sqrt(share) * rng.standard_normal((300, 1))
         people.append(Person(signals, {"group": group}))
     return people
+
+
+def two_sites(rng, n_states=2, effect=0.0, site=1.0, own=0.2, minority=4, size=24, n_regions=16):
+    """Site X is mostly of group A, and Y of B. Each has a source of its own, and so has each person.
+
+    Returns the people, each one's planted states, and the states' loadings. B prefers the first state by ``effect``.
+    """
+    loadings, patterns = simulation.state_loadings(n_states, n_regions, rng), rng.standard_normal((2, n_regions))
+    people, planted = [], []
+    for place, number in np.ndindex(2, size):
+        group = "AB"[place ^ (number < minority)]
+        preference = np.exp(effect * (np.arange(n_states) == 0) * (1 if group == "B" else -1))
+        planted.append(simulation.state_sequence(240, 50, preference, rng))
+        signals = simulation.switching_signals(loadings, planted[-1], rng, 0.6)
+        sources = np.vstack([site * patterns[place], own * rng.standard_normal((4, n_regions))])
+        people.append(Person(signals + rng.standard_normal((240, 5)) @ sources, {"group": group, "site": "XY"[place]}))
+    return people, planted, loadings

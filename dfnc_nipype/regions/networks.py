@@ -16,7 +16,7 @@ N_STARTS = 5
 _MAX_NETWORKS = 12
 _LEAST_SHARE = 0.02  # of the regions, in one network
 _NEIGHBOURS = (5, 20)
-_SIDE = re.compile(r"(?<![a-z0-9])(left|right|[lr]h?)(?![a-z0-9])[\W_]*", re.IGNORECASE)
+_NEEDLESS = re.compile(r"(?<![a-z0-9])(left|right|[lr]h?|gyrus)(?![a-z0-9])[\W_]*", re.IGNORECASE)
 
 Row = Mapping[str, Any]
 
@@ -56,7 +56,7 @@ def n_neighbours(n_regions: int) -> int:
 
 
 def find_communities(matrix: np.ndarray, seed: int) -> list[list[int]]:
-    """Louvain's, largest first, in the graph that joins each region to those it correlates with most."""
+    """Louvain's, in the graph that joins each region to those it correlates with most. The first region's is first."""
     import networkx as nx  # slow to import
 
     strongest = np.argsort(np.where(np.eye(len(matrix)), np.inf, -matrix), kind="stable")
@@ -75,7 +75,7 @@ def _without_fragments(communities: list[list[int]], matrix: np.ndarray) -> list
     while True:
         communities.sort(key=lambda members: (-len(members), members[0]))
         if len(communities) <= _MAX_NETWORKS and len(communities[-1]) >= max(2, _LEAST_SHARE * len(matrix)):
-            return communities
+            return sorted(communities)
         smallest = communities.pop()
         closeness = matrix[smallest].mean(axis=0)
         nearest = max(communities, key=lambda members: closeness[members].mean())
@@ -85,7 +85,7 @@ def _without_fragments(communities: list[list[int]], matrix: np.ndarray) -> list
 def _labels(nodes: Sequence[Row]) -> list[str] | None:
     """Each region's label without its side and number; None if they are only numbered, as in ROI_1."""
     given = [str(row.get("parent") or row["name"]) for row in nodes]
-    sideless = [_SIDE.sub("", label).strip(" _-.") or label for label in given]
+    sideless = [_NEEDLESS.sub("", label).strip(" _-.") or label for label in given]
     stems = [re.sub(r"^[\W\d_]+(?<![^\W_])|[\W\d_]+$", "", label) for label in sideless]
     commonest = Counter(stems).most_common(1)[0][1]
     if commonest == len(nodes):

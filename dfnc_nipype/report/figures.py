@@ -15,6 +15,7 @@ from dfnc_nipype.report.style import DIVERGING, DROPPED, WIDTH, colour_limit, co
 from dfnc_nipype.states.elbow import LOOK_AHEAD, clear_sharpness
 
 _MAX_TICKS = 24
+_MAX_NAME = 36
 _MAX_DOTS = 300
 MAX_GROUPS = 8
 _MAX_NAMED_RUNS = 40
@@ -322,4 +323,8 @@ def _arrange(nodes: pd.DataFrame) -> tuple[np.ndarray, list[str], np.ndarray]:
     column = next(name for name in ("network", "parent", "name") if name in nodes and nodes[name].notna().any())
     labels = nodes[column].fillna("other").astype(str)
     codes, names = pd.factorize(labels.groupby(labels.str.casefold()).transform("first"))
-    return np.argsort(codes, kind="stable"), list(map(plain, names)), np.append(0, np.bincount(codes).cumsum())
+    return (
+        np.argsort(codes, kind="stable"),
+        [plain(name, _MAX_NAME) for name in names],
+        np.append(0, np.bincount(codes).cumsum()),
+    )
