@@ -86,7 +86,8 @@ def _inputs_key(study: Study, settings: Settings) -> str:
 
     files: list[StrPath | None] = [settings.nodes, settings.participants_file]
     if settings.model:
-        files += [Path(settings.model, name) for name in (paths.MODEL, paths.CENTROIDS, paths.REFERENCE_MEAN)]
+        lent = (paths.MODEL, paths.CENTROIDS, paths.REFERENCE_MEAN, paths.in_group("nodes.tsv"))
+        files += [Path(settings.model, name) for name in lent]
     if not settings.timeseries and (settings.template or not settings.model):
         files += atlas_files(settings.template or settings.atlas, study.space, settings.atlas_labels)
     runs = [

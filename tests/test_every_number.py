@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from dfnc_nipype.core import simulation
-from tests.audit import report, signals, states, statistics
+from tests.audit import cohort, report, signals, states, statistics
 from tests.audit.ledger import Ledger
 from tests.studies import BoldStudy, read
 
@@ -47,9 +47,10 @@ def as_flags(options):
 
 
 def check_group(ledger, runs, nodes, sites, slack=0.0):
-    ledger.table("group/nodes", nodes)
     sequences = states.check_states(ledger, runs, nodes["name"].tolist(), 2, slack)
     states.check_measures(ledger, sequences)
+    ledger.table("group/nodes", nodes.assign(network=cohort.networks(sequences)))
+    cohort.check_dynamics(ledger, sequences)
     states.check_state_checks(ledger, sequences, sites)
     return sequences
 
@@ -168,6 +169,7 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
     methods = [
         f"The analysis used dfnc-nipype {version('dfnc-nipype')}.",
         source,
+        cohort.methods(ledger),
         censoring(runs, "were marked as not yet in steady state, "),
         FILTER,
         "Confounds (24 motion terms and the mean white matter and CSF signals) were treated alike, and regressed out",
@@ -182,7 +184,9 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
         TESTS.format(options["contrast"], "person", "site, head motion and censoring", errors, scheme),
         *surrogates,
     ]
-    report.check_page(ledger, findings, warnings[1:] if is_clear else warnings, " ".join(methods))
+    report.check_page(
+        ledger, findings + cohort.findings(ledger), warnings[1:] if is_clear else warnings, " ".join(methods)
+    )
     levels = pd.qcut(table["score"], 3) if per else table["dx"]
     report.check_figures(ledger, saved, sequences, nodes, [own for _, own in found.groupby(levels.to_numpy())])
     fit = {
@@ -267,6 +271,7 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
     ]
     methods = [
         f"The analysis used dfnc-nipype {version('dfnc-nipype')}. It started from the time series of 10 regions.",
+        cohort.methods(ledger),
         censoring(runs),
         FILTER,
         "Runs needed 120 s of kept volumes. The analysis holds 44 runs of 11 people, and left out 0 runs.",
@@ -288,7 +293,7 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
             "",
         ),
     ]
-    report.check_page(ledger, findings, warnings, " ".join(methods))
+    report.check_page(ledger, findings + cohort.findings(ledger), warnings, " ".join(methods))
     report.check_figures(ledger, saved, sequences, nodes, found)
     fit = {"is_sampled": True, "n_sampled": 3000, "is_thinned": True, "step": 2.5, "batch_stride": 1}
     report.check_model(ledger, nodes, 2, fit, options)

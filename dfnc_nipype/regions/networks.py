@@ -17,6 +17,7 @@ _MAX_NETWORKS = 12
 _LEAST_SHARE = 0.02  # of the regions, in one network
 _NEIGHBOURS = (5, 20)
 _NEEDLESS = re.compile(r"(?<![a-z0-9])(left|right|[lr]h?|gyrus)(?![a-z0-9])[\W_]*", re.IGNORECASE)
+_NUMBER = re.compile(r"^\d+[\W_]+|([\W_]+\d+)+$|(?<=[a-z]{3})\d+$")  # but not that of V1
 
 Row = Mapping[str, Any]
 
@@ -86,10 +87,10 @@ def _labels(nodes: Sequence[Row]) -> list[str] | None:
     """Each region's label without its side and number; None if they are only numbered, as in ROI_1."""
     given = [str(row.get("parent") or row["name"]) for row in nodes]
     sideless = [_NEEDLESS.sub("", label).strip(" _-.") or label for label in given]
-    stems = [re.sub(r"^[\W\d_]+(?<![^\W_])|[\W\d_]+$", "", label) for label in sideless]
-    commonest = Counter(stems).most_common(1)[0][1]
-    if commonest == len(nodes):
+    if len({re.sub(r"[\W\d_]", "", label) for label in sideless}) == 1:
         return None
+    stems = [_NUMBER.sub("", label) for label in sideless]
+    commonest = Counter(stems).most_common(1)[0][1]
     # Where most share one stem, as Brodmann's areas do, the number is the name.
     return [
         stem if stem and 2 * commonest <= len(nodes) else label for stem, label in zip(stems, sideless, strict=True)

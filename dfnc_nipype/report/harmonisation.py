@@ -48,7 +48,7 @@ def methods(results: Results) -> Iterator[str]:
         return
     target = "that of the earlier analysis" if has_model else "the cohort's"
     yield (
-        f"For {count(n_new, 'further level' if n_known else 'level')} of {about.column}, the mean window of its people"
+        f"For {count(n_new, 'further level' if n_known else 'level')} of {about.column}, the level's mean window"
         f" was moved to {target}, by subtracting an offset from each window."
     )
     if about.kept:

@@ -39,7 +39,9 @@ def check_figures(ledger, saved, sequences, nodes, dots):
         figures[path.stem] = saved[png].axes
 
     centres, edges = sequences[0].centres, np.triu_indices(len(nodes), 1)
-    compare([axes.images[0].get_array().data[edges] for axes in figures.pop("states")[:-1]], centres, 1e-6, "states")
+    places = ledger.read("group/nodes.tsv")["network"].rank(method="dense").rank(method="first").to_numpy(int) - 1
+    drawn = [axes.images[0].get_array().data[np.ix_(places, places)][edges] for axes in figures.pop("states")[:-1]]
+    compare(drawn, centres, 1e-6, "states")
 
     elbow, (curve, bars) = ledger.read("group/elbow.tsv"), figures.pop("elbow")
     compare(curve.lines[0].get_ydata(), elbow["inertia"] / elbow["inertia"][0], 1e-6, "elbow")
@@ -155,6 +157,7 @@ def check_model(ledger, nodes, k, fit, options):
         return path and hashlib.sha256(Path(path).read_bytes()).hexdigest()[:32]
 
     sharpness = ledger.read("group/elbow.tsv")["sharpness"][k - 1]
+    names = ledger.read("group/nodes.tsv")["network"].tolist()
     model = {
         "format": 3,
         "clustering": "two-step",
@@ -173,6 +176,14 @@ def check_model(ledger, nodes, k, fit, options):
         "n_states": k,
         "warnings": [],
         "fit": fit,
+        "networks": {
+            "names": names,
+            "n_from_model": 0,
+            "n_grouped": 10,
+            "n_communities": len(set(names)),
+            "n_other": 0,
+        },
+        "harmonisation": None,
         "elbow": {"n_states": k, "clear": bool(sharpness > {2: 4.048, 3: 2.618}[k])},
     }
     ledger.json("group/model.json", model)

@@ -105,6 +105,11 @@ def measures(sequences):
     }
 
 
+def static(own):
+    edges = [np.corrcoef(one.run.signals[one.run.kept].T)[np.triu_indices(one.run.raw.shape[1], 1)] for one in own]
+    return np.average(np.arctanh(edges), 0, [one.run.tr * one.kept.sum() for one in own])
+
+
 def by_person(sequences):
     return {
         person: list(own) for person, own in itertools.groupby(sequences, lambda one: one.run.columns["participant_id"])
@@ -167,10 +172,6 @@ def check_measures(ledger, sequences):
     ledger.table("group/metrics", rows, atol=2e-4)
     rows = [{"participant_id": person, "n_runs": len(own)} | measures(own) for person, own in people.items()]
     ledger.table("group/participant_metrics", rows, atol=2e-4)
-
-    def static(own):
-        edges = [np.corrcoef(one.run.signals[one.run.kept].T)[np.triu_indices(one.run.raw.shape[1], 1)] for one in own]
-        return np.average(np.arctanh(edges), 0, [one.run.tr * one.kept.sum() for one in own])
 
     for unit, groups in (("run", [[one] for one in sequences]), ("participant", people.values())):
         means = [[mean_window(own, state) for state in states] for own in groups]
