@@ -103,8 +103,8 @@ class WindowedConnectivity(OnFrames):
         connectivity, pieces = chosen_connectivity(values), []
         key = fingerprint(job.outline.columns, connectivity)  # shared by the runs, and so is their staging
         for run in job.runs:
-            offset = {"offset": run.offset.kept.digest} if run.offset else {}
-            inputs = Inputs(facts={"prefix": run.prefix, "tr": run.tr, "signals": run.signals.digest} | offset)
+            offset = run.offset.kept.digest if run.offset else "none"
+            inputs = Inputs(facts={"prefix": run.prefix, "tr": run.tr, "signals": run.signals.digest, "offset": offset})
             write = partial(_write_frames, run, job.outline.columns, connectivity)
             pieces.append(job.workspace.output.obtain(f"windows/{run.name}", key, write, inputs))
         outputs = {"pieces_file": self._save("pieces", pieces)}
