@@ -106,13 +106,12 @@ def harmonised_differ(n_states, own, effect, seed):
 
 def harmonisation():
     cases = {
-        "Two states, and people alike": (2, 0.2, 0),
-        "One state, and people unlike": (1, 0.5, 0),
-        "**Planted**: B prefers one of two states": (2, 0.2, 0.4),
+        "One state, and people unlike": (N_COHORTS // 3, 1, 0.5, 0),
+        "Two states, and people alike": (N_COHORTS // 5, 2, 0.2, 0),
+        "**Planted**: B prefers one of two states": (N_COHORTS // 20, 2, 0.2, 0.4),
     }
     rows = []
-    for name, case in cases.items():
-        n_cohorts = N_COHORTS // 10 if case[-1] else N_COHORTS // 2
+    for name, (n_cohorts, *case) in cases.items():
         rows.append((name, n_cohorts, *map(rate, repeat(harmonised_differ, n_cohorts, *case).T)))
         print(*rows[-1], sep=" | ", flush=True)
     header = ("Case", "Cohorts", "Any measure", "Any edge", "Any measure, if the fit kept the effect")
