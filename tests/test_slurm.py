@@ -69,6 +69,16 @@ def test_results_equal_multiprocs_despite_spaces_and_a_failing_squeue(tmp_path, 
     assert len({memory for _, _, memory, _ in submitted}) > 3 and {limit for *_, limit in submitted} == {"9:00"}
 
 
+def test_sites_are_harmonised_in_jobs_of_their_own(signals, tmp_path, out, tag):
+    rows = "".join(f"0{person}\t{'xy'[person % 2]}\n" for person in range(1, 7))
+    (signals.root / "participants.tsv").write_text(f"participant_id\tsite\n{rows}")
+    flags = ["group", *signals.flags, "--harmonise", "site"]
+    run_command(signals.root, out, *flags, "--plugin", "SLURM", f"--sbatch-args=--comment={tag}")
+    run_command(signals.root, tmp_path / "local", *flags)
+    assert_same_results(out, tmp_path / "local")
+    assert sum("average_windows" in name for (name,) in jobs(tag, fields="%j")) == 2
+
+
 def test_a_job_killed_for_memory_ends_the_run_with_an_account(signals, out, tag):
     printed = run_command(
         signals.root,
