@@ -10,8 +10,8 @@ from benchmarks.measure import command, timed
 ALL = (
     states.windows, states.paper_size, states.other_tools, states.quality, states.scale, paper.paper, images.images,
     regions.regions, validity.elbow, validity.surrogates, inference.measures, inference.edges,
-    inference.designs, inference.design_time, features.features, features.library, features.overheads,
-    finding.finding, memory.memory,
+    inference.designs, inference.design_time, inference.harmonisation,
+    features.features, features.library, features.overheads, finding.finding, memory.memory,
 )  # fmt: skip
 
 if __name__ == "__main__":

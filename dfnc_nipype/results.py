@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from dfnc_nipype.connectivity.base import Connectivity
 from dfnc_nipype.connectivity.frames import all_rows
@@ -179,6 +180,25 @@ class Results:
         return self.optional("state_checks")
 
     @cached_property
+    def dynamics(self) -> pd.DataFrame | None:
+        """One row: where the windows' variance lies, who never changes state, and what static connectivity explains."""
+        return self.optional("dynamics")
+
+    @cached_property
+    def reference_mean(self) -> np.ndarray | None:
+        """The mean window of the people that the states were fitted to. Versions before 0.5 did not store it."""
+        if not self._has(paths.REFERENCE_MEAN):
+            return None
+        return self._of_states("reference_mean", self.centroids.shape[1:])
+
+    @cached_property
+    def site_offsets(self) -> np.ndarray:
+        """Sites × edges: what ``--harmonise`` subtracted, in the order of ``table("site_offsets")``. Else no rows."""
+        if not (about := self.model.harmonisation):
+            return self.centroids[:0]
+        return self._of_states("site_offsets", (len(about.sites), self.centroids.shape[1]))
+
+    @cached_property
     def statistics(self) -> pd.DataFrame | None:
         """The tests of the contrasts on the measures."""
         return self.optional("statistics")
@@ -228,6 +248,26 @@ class Results:
         """Each run by its name, such as ``sub-01_task-rest``, in the order of `metrics`."""
         return _Runs(self)
 
+    def static_connectivity(self, groups: Sequence[ArrayLike] | None = None, edges: slice = slice(None)) -> np.ndarray:
+        """Fisher z of the correlations over a run's kept volumes: runs × edges, or groups of runs × edges.
+
+        Parameters
+        ----------
+        groups : sequence of array-like of int, optional
+            Each group's rows of `metrics`, such as a person's runs in one session. They weigh by their kept windows'
+            time, as in ``participant_static_connectivity.npy``. By default each run is a group.
+        edges : slice, optional
+            Only these are read, so that a large cohort can be gone through in pieces.
+        """
+        stored = np.asarray(self.array("run_static_connectivity", "r")[:, edges])
+        if groups is None:
+            return stored.copy()
+        seconds = (self.metrics["n_windows"] * self.metrics["repetition_time"]).to_numpy()
+        pooled = np.empty((len(groups), stored.shape[1]), np.float32)
+        for place, rows in enumerate(map(np.asarray, groups)):
+            pooled[place] = seconds[rows] @ stored[rows] / seconds[rows].sum()
+        return pooled
+
     def table(self, name: str) -> pd.DataFrame:
         """Any table of ``group/``, such as ``"elbow"``."""
         with reading(path := self.path(paths.in_group(f"{name}.tsv")), "a table"):
@@ -256,6 +296,12 @@ class Results:
         if self._analysis() != self._opened:
             raise InputError(f"{self.root}: holds another analysis than when it was opened. Call load_results again.")
         return os.path.join((self._files or {}).get(name, self.root), name)
+
+    def _of_states(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if (values := self.array(name)).shape != shape or not np.isfinite(values).all():
+            path = self.path(paths.in_group(f"{name}.npy"))
+            raise InputError(f"{path}: does not belong to the model.json beside it. Run that analysis again.")
+        return values
 
     def _analysis(self) -> list[int | None]:
         """What changes whenever a command replaces the published results."""
@@ -335,8 +381,10 @@ class RunResults:
             return pd.DataFrame(np.load(path)[:, self._results.model.input_columns], columns=signals.columns)
 
     def windows(self) -> np.ndarray:
-        """Windows × edges, as they were clustered, with NaN for dropped ones. They are computed from the signals."""
-        frames = self._results.connectivity.frames(near_unit(self._signals()), self.tr)
+        """Windows × edges, as they were assigned, with NaN for dropped ones. They are computed from the signals."""
+        results = self._results
+        offset = results.site_offsets[results.array("run_sites")[self.row]] if results.model.harmonisation else None
+        frames = results.connectivity.frames(near_unit(self._signals()), self.tr, offset)
         return np.concatenate(list(all_rows(frames)))
 
     def _signals(self) -> np.ndarray:

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from dfnc_nipype.connectivity.base import Connectivity
+from dfnc_nipype.connectivity.offsets import SiteOffset
 from dfnc_nipype.core.edges import near_unit
 from dfnc_nipype.core.words import count
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.ingestion.runs import nothing_usable
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import Place, blame
+from dfnc_nipype.io.model import Networks
 from dfnc_nipype.io.names import RUN_ENTITIES
 from dfnc_nipype.io.output_tables import write_table
 from dfnc_nipype.regions.columns import COLUMNS
@@ -46,10 +48,15 @@ class Member:
     degrees_of_freedom: float | None = None
     motion: StoredMatrix | None = None
     mean_fd: float | None = None
+    offset: SiteOffset | None = None
 
     def read(self, columns: list[int]) -> np.ndarray:
         """Volumes × the cohort's regions, with NaN at censored volumes."""
         return near_unit(self.signals.read(self.root)[:, columns])
+
+    def site_offset(self, fitting: bool = False) -> np.ndarray | None:
+        """What ``--harmonise`` subtracts from its frames."""
+        return self.offset.read(fitting) if self.offset else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,11 +67,12 @@ class Account:
     coverage: list[Row]
     excluded: list[Row]
 
-    def write(self, place: Place) -> None:
+    def write(self, place: Place, networks: Networks | None) -> None:
+        nodes = pd.DataFrame(self.nodes)
         excluded = pd.DataFrame(self.excluded)
         entities = [name for name in RUN_ENTITIES.values() if name in excluded]
         tables = {
-            "nodes": pd.DataFrame(self.nodes),
+            "nodes": nodes.assign(network=networks.names) if networks else nodes,
             "coverage": pd.DataFrame(self.coverage),
             "excluded": excluded.reindex(columns=["participant_id", *entities, "source", "region", "reason"]),
         }

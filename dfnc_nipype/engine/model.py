@@ -1,7 +1,7 @@
 """An earlier OUTPUT as a model for new people: what it must share with them, and what it lends."""
 
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from dfnc_nipype.errors import InputError, flag
 from dfnc_nipype.ingestion.runs import Study
 from dfnc_nipype.io.derivatives import FORMAT_VERSION
 from dfnc_nipype.io.files import reading
-from dfnc_nipype.io.identity import content_digest
+from dfnc_nipype.io.identity import content_digest, digest, fingerprint
 from dfnc_nipype.io.model import Model, Sampling
 from dfnc_nipype.regions.nodes import Nodes
 from dfnc_nipype.results import load_results
@@ -23,7 +23,7 @@ _IMAGES = ("regions", "atlas", "smoothing", "denoise")
 
 def describe_model(settings: Settings, study: Study, nodes: Nodes, cohort: Cohort, sampling: Sampling) -> Model:
     """All of it that is known before the states are."""
-    regions_file, regions_digest = cohort.regions or (None, None)
+    (regions_file, regions_digest), root = cohort.regions or (None, None), settings.model
     return Model(
         format=FORMAT_VERSION,
         settings=_shared(settings) | ({"template": settings.template} if settings.template else {}),
@@ -39,9 +39,22 @@ def describe_model(settings: Settings, study: Study, nodes: Nodes, cohort: Cohor
         input_columns=np.array(nodes.places)[cohort.columns].tolist(),
         space=study.space,
         time_axis=study.layout.time_axis if study.layout else None,
-        warnings=cohort.warnings,
+        warnings=[
+            *cohort.warnings,
+            *(unharmonised(load_results(root).model) if root and not settings.harmonise else []),
+        ],
         fit=sampling,
     )
+
+
+def unharmonised(model: Model) -> list[str]:
+    """A warning, if a model whose sites were harmonised is applied to runs as they are."""
+    if not model.harmonisation or model.settings["remove_run_mean"]:
+        return []
+    return [
+        f"The model was fitted with --harmonise {model.harmonisation.column}, and these runs were not harmonised, so"
+        " their states may reflect their site."
+    ]
 
 
 def bare_model(connectivity: dict[str, Any], clustering: str, regions: list[str], named: bool, n_states: int) -> Model:
@@ -63,6 +76,30 @@ def bare_model(connectivity: dict[str, Any], clustering: str, regions: list[str]
         time_axis=None,
         n_states=n_states,
     )
+
+
+class Lent(NamedTuple):
+    """What a model hands on besides its states, if it has them."""
+
+    networks: list[str | None]
+    reference_mean: np.ndarray | None
+
+    @property
+    def key(self) -> str:
+        return fingerprint(
+            self.networks, None if self.reference_mean is None else digest(self.reference_mean.tobytes())
+        )
+
+
+def lent_by(root: str | None) -> Lent:
+    if not root:
+        return Lent([], None)
+    results = load_results(root)
+    networks: list[str | None] = list(results.model.networks.names) if results.model.networks else []
+    # Earlier versions kept only the networks that they were given, and only in this table.
+    if not networks and (nodes := results.optional("nodes")) is not None and len(nodes) == len(results.model.regions):
+        networks = [name if isinstance(name, str) else None for name in nodes.get("network", [])]
+    return Lent(networks, results.reference_mean)
 
 
 def inherited_settings(root: str, from_images: bool) -> dict[str, Any]:

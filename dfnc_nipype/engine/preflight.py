@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dfnc_nipype.engine.run_inputs import recall_layout, with_known_length
 from dfnc_nipype.engine.workspace import check_output
@@ -14,6 +15,9 @@ from dfnc_nipype.io.files import blame
 from dfnc_nipype.io.spaces import check_space
 from dfnc_nipype.settings import Settings, chosen_connectivity
 from dfnc_nipype.signals.options import CleaningOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The command asks this module whether anything is to be done, so what is slow to import is imported late.
 _MAX_TRIED = 200
@@ -49,17 +53,25 @@ def check_study(study: Study, settings: Settings, level: str) -> None:
         _check_regions(study, settings)
     if level == "group" or not settings.participant_label:  # an array job may have no usable run
         _require_a_run(study, settings, level)
-    if level == "group" and settings.contrast:
-        import pandas as pd
+    if level == "group" and settings.harmonise:
+        from dfnc_nipype.engine.harmonisation import plan_for_runs
 
+        plan_for_runs(settings, _identifiers(study))
+    if level == "group" and settings.contrast:
         from dfnc_nipype.statistics.design import plan_tests
         from dfnc_nipype.statistics.options import ContrastOptions
         from dfnc_nipype.statistics.sites import read_sites
 
-        runs = pd.DataFrame([run.identifiers for run in study.runs if run.problem is None])
+        runs = _identifiers(study)
         plan_tests(options := settings.options(ContrastOptions), runs)
         if settings.adjust:
             read_sites(options, runs)
+
+
+def _identifiers(study: Study) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame([run.identifiers for run in study.runs if run.problem is None])
 
 
 def _check_regions(study: Study, settings: Settings) -> None:

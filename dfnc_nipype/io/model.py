@@ -24,6 +24,32 @@ class ElbowChoice:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Networks:
+    """Each region's network, and where those come from that the regions did not bring."""
+
+    names: list[str]
+    n_from_model: int
+    n_grouped: int  # regions, into so many communities
+    n_communities: int
+    n_other: int  # regions that were too few to group
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    name: str
+    n_people: int
+    effective_people: float  # an offset estimated here is as certain as the mean of so many
+    in_model: int | None  # its place among the sites of a --model that knows it, and lends its offset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Harmonisation:
+    column: str
+    kept: list[str]  # the terms whose effects were left in
+    sites: list[Site]  # in the order of site_offsets.npy
+
+
+@dataclass(frozen=True, kw_only=True)
 class Model:
     """``group/model.json``. The defaults are the values for formats that lack a field."""
 
@@ -45,6 +71,8 @@ class Model:
     warnings: list[str] = field(default_factory=list)
     fit: Sampling | None = None
     elbow: ElbowChoice | None = None
+    networks: Networks | None = None
+    harmonisation: Harmonisation | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
