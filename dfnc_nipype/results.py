@@ -243,6 +243,11 @@ class Results:
         """Those regions: their ``image``, their ``table``, and the atlas's labels as ``label_table``."""
         return read_regions(self.regions_file) if self.regions_file else None
 
+    @property
+    def components_file(self) -> str | None:
+        """For ICA of volumes: an image of each region's map, as the mean over a few runs."""
+        return self.path(name) if self._has(name := f"{paths.MEAN_MAPS}.nii.gz") else None
+
     @cached_property
     def runs(self) -> Mapping[str, "RunResults"]:
         """Each run by its name, such as ``sub-01_task-rest``, in the order of `metrics`."""

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from dfnc_nipype.core import simulation
-from tests.audit import cohort, report, signals, states, statistics
+from tests.audit import cohort, paper, report, signals, states, statistics
 from tests.audit.ledger import Ledger
 from tests.studies import BoldStudy, read
 
@@ -188,7 +188,13 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
         ledger, findings + cohort.findings(ledger), warnings[1:] if is_clear else warnings, " ".join(methods)
     )
     levels = pd.qcut(table["score"], 3) if per else table["dx"]
-    report.check_figures(ledger, saved, sequences, nodes, [own for _, own in found.groupby(levels.to_numpy())])
+    figures = report.saved_figures(ledger, saved)
+    rows = table.reset_index().assign(runs=by_level[0], group="All" if per else table["dx"].to_numpy())
+    paper.check_paper(ledger, figures, {label: (rows, ["score"] if per else [])})
+    if per:
+        paper.check_scatter(figures.pop("scatter"), ledger, label, rows, "score")
+        paper.check_mean_maps(ledger, figures.pop("components"), runs)
+    report.check_figures(ledger, figures, sequences, nodes, [own for _, own in found.groupby(levels.to_numpy())])
     fit = {
         "is_sampled": False,
         "n_sampled": found["n_windows"].sum(),
@@ -294,7 +300,11 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
         ),
     ]
     report.check_page(ledger, findings + cohort.findings(ledger), warnings, " ".join(methods))
-    report.check_figures(ledger, saved, sequences, nodes, found)
+    figures, people = report.saved_figures(ledger, saved), table[:10].reset_index()
+    rows = pd.concat([people.assign(runs=own, group=f"session {n}") for n, own in enumerate(by_level, 1)])
+    paper.check_paper(ledger, figures, {"session: 2 - 1": (rows, ["age"])})
+    paper.check_changes(figures.pop("changes"), ledger, "session: 2 - 1", rows.assign(along=rows["group"], group="All"))
+    report.check_figures(ledger, figures, sequences, nodes, found)
     fit = {"is_sampled": True, "n_sampled": 3000, "is_thinned": True, "step": 2.5, "batch_stride": 1}
     report.check_model(ledger, nodes, 2, fit, options)
     report.check_logs(ledger, options)

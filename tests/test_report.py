@@ -29,7 +29,7 @@ def hostile_report(dfnc, signals, tmp_path, out):
 def test_names_stay_text_and_the_page_needs_nothing_else(hostile_report, out):
     page = hostile_report.read_text()
     assert "<script" not in page and "&lt;script&gt;" in page and "http:" not in page and "https:" not in page
-    assert page.count('src="data:image/png') == len(list(out.glob("figures/*.pdf"))) == 5
+    assert page.count('src="data:image/png') == len(list(out.glob("figures/*.pdf"))) == 8
     assert read(out / "group/nodes.tsv")["name"][:5].tolist() == [*HOSTILE[:2], "'=SUM(A1)", *HOSTILE[3:]]
     assert read(out / "group/state-1_relmat.tsv").columns[4] == 'say "hi"'
 
@@ -50,13 +50,13 @@ def test_a_browser_runs_none_of_it(hostile_report, tmp_path):
     page = subprocess.run(
         ["chromium", *flags, "--dump-dom", hostile_report.as_uri()], capture_output=True, text=True, timeout=120
     ).stdout
-    assert "<title>Brain states" in page and "<h2>Methods</h2>" in page
+    assert "<title>Brain states" in page and ">Methods</h2>" in page
 
 
 def test_the_page_opens_with_what_is_doubtful_and_tells_what_ran(dfnc, tmp_path, out):
     study = SignalStudy(tmp_path / "in", 10, n_states=1)
     dfnc(study.root, out, "group", *study.flags, "--no-refine", "--low-pass", 0.3, "--taper-sigma", 0)
-    opening, rest = (out / "report.html").read_text().split("<h2>", 1)
+    opening, rest = (out / "report.html").read_text().split("<h2", 1)
     assert "no clear elbow" in opening and "motion is not known" in opening and "is not clear" in rest
     methods = (out / "logs/CITATION.md").read_text()
     assert "high-pass at 0.0227 Hz" in methods and not any(

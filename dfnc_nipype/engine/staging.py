@@ -16,7 +16,7 @@ from dfnc_nipype.engine.stamps import Inputs
 # On OUTPUT's own file system, whatever the --work-dir, so that moving a file is renaming it.
 STAGING = os.path.join(".work", "staged")
 # The group's pieces, each made from the first. The report tells of them all.
-GROUP = ("results", "logs", "checks", "statistics", "null", "report")
+GROUP = ("results", "logs", "checks", "statistics", "null", "tables", "report")
 _FOUNDATIONS = GROUP[:2]  # all that follows depends on them: the settings in the logs say which tests there are
 
 
@@ -94,6 +94,8 @@ def _outdated_by(piece: Piece) -> Sequence[str]:
     """The group's pieces that must go before this one comes."""
     if piece.name in _FOUNDATIONS:
         return GROUP[GROUP.index(piece.name) :][::-1]
+    if piece.name == "statistics":
+        return "report", "tables", piece.name
     return ("report", piece.name) if piece.name in GROUP else ()
 
 

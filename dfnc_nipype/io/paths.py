@@ -10,6 +10,7 @@ SUMMARY, CITATION, GRAPH = "logs/summary.json", "logs/CITATION.md", "logs/graph"
 GROUP, FIGURES = "group", "figures"
 MODEL, CENTROIDS = f"{GROUP}/model.json", f"{GROUP}/centroids.npy"
 REFERENCE_MEAN = f"{GROUP}/reference_mean.npy"
+MEAN_MAPS = f"{GROUP}/components"  # ICA's, without the extension
 EARLIER = "earlier"  # regions that were replaced, and are still needed
 
 # What follows a run's prefix. Signals have a tag between the two, which says where they come from.

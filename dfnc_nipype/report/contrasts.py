@@ -1,15 +1,15 @@
 """What the report says of the contrasts: findings, methods, and the groups of the figures."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import pandas as pd
 
 from dfnc_nipype.core import words
 from dfnc_nipype.core.words import count, listing
-from dfnc_nipype.io.model import LEVEL_COLUMNS, Comparison, Contrast, Variable
+from dfnc_nipype.io.model import Comparison, Contrast
 from dfnc_nipype.io.output_tables import as_text
 from dfnc_nipype.measures.kinds import Tested, in_words, tested_columns, tested_names
+from dfnc_nipype.report.groups import level_name
 from dfnc_nipype.results import Results
 from dfnc_nipype.statistics.columns import COVARIATES
 
@@ -96,25 +96,6 @@ def covariates(contrast: Contrast) -> str:
     return listing(dict.fromkeys([*contrast.given, *map(COVARIATES.__getitem__, contrast.automatic)]), 40)
 
 
-def compared(contrast: Contrast, values: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
-    """A contrast's rows of ``statistics_values.tsv``, and their groups. A number is cut into thirds, or halves."""
-    if "contrast" in values:
-        values = values[values["contrast"] == as_text(contrast.label)]
-    groups = []
-    for variable, column in zip(contrast.variables, LEVEL_COLUMNS, strict=False):
-        if variable.levels:
-            levels = pd.Categorical(values[column], list(map(as_text, variable.levels)))
-            groups.append(levels.rename_categories(partial(_level, variable)))
-        else:
-            numbers, n_parts = values[column].astype(float), 3 if len(contrast.variables) == 1 else 2
-            parts = pd.qcut(numbers, n_parts, duplicates="drop", precision=1) if numbers.nunique() > 3 else numbers
-            groups.append(pd.Categorical(parts))
-    cells = pd.MultiIndex.from_product([one.categories for one in groups])
-    names = [", ".join(map(str, cell)) for cell in cells]
-    codes = cells.get_indexer(pd.MultiIndex.from_arrays(groups))
-    return values, pd.Series(pd.Categorical.from_codes(codes, names).remove_unused_categories(), values.index)
-
-
 def _measures(contrast: Contrast, table: pd.DataFrame, n_states: int) -> Iterator[str]:
     tested_as, whole = tested_columns(n_states), table[table["contrast"] == as_text(contrast.label)]
     found, untested = table[table["p_corrected"] <= _LEVEL], whole["p_corrected"].isna()
@@ -150,19 +131,19 @@ def _effect(effect: float, measure: Tested, contrast: Contrast, comparison: Comp
     # An interaction is told as a change or a slope that differs between groups.
     sides = zip(contrast.variables, comparison.levels, strict=True)
     (outer, pair), *inner = sorted(sides, key=lambda side: (side[0].is_entity, not side[0].levels))
-    where = f"in {_level(outer, pair[1])} than in {_level(outer, pair[0])}" if pair else f"per unit of {outer.name}"
+    where = (
+        f"in {level_name(outer, pair[1])} than in {level_name(outer, pair[0])}" if pair else f"per unit of {outer.name}"
+    )
     if not inner:
         return f"{amount} {measure.spoken_more if effect > 0 else measure.spoken_less} {where}"
     what = ", and in that the ".join(
-        f"change from {_level(one, own[0])} to {_level(one, own[1])}" if own else f"change per unit of {one.name}"
+        f"change from {level_name(one, own[0])} to {level_name(one, own[1])}"
+        if own
+        else f"change per unit of {one.name}"
         for one, own in reversed(inner)
     )
     what += "," if len(inner) > 1 else ""
     return f"whose {what} is {amount} more {'positive' if effect > 0 else 'negative'} {where}"
-
-
-def _level(variable: Variable, level: str) -> str:
-    return f"{variable.name} {level}" if variable.is_entity or not level[:1].isalpha() else level
 
 
 def _meaning(contrast: Contrast) -> Iterator[str]:

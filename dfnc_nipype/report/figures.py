@@ -11,13 +11,22 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from dfnc_nipype.core.edges import edges_to_matrix
-from dfnc_nipype.report.style import DIVERGING, DROPPED, WIDTH, colour_limit, colours, plain
+from dfnc_nipype.report.matrices import Axis
+from dfnc_nipype.report.people import draw_dots
+from dfnc_nipype.report.style import (
+    DIVERGING,
+    DROPPED,
+    WIDTH,
+    colour_limit,
+    colours,
+    group_legend,
+    largest_groups,
+    plain,
+)
 from dfnc_nipype.states.elbow import LOOK_AHEAD, clear_sharpness
 
 _MAX_TICKS = 24
-_MAX_NAME = 36
-_MAX_DOTS = 300
-MAX_GROUPS = 8
+MAX_NAME = 36
 _MAX_NAMED_RUNS = 40
 
 
@@ -101,13 +110,13 @@ def plot_states(
     >>> figure.axes[0].get_title()
     'State 1 (70% of the time)'
     """
-    order, names, bounds = _arrange(nodes)
+    order, names, bounds = arrange(nodes)
     n_columns = _n_columns(len(centroids))
     n_rows, margin = ceil(len(centroids) / n_columns), 0.25 + 0.06 * max(map(len, names))
     side = min((WIDTH - margin - 0.9) / n_columns, 3.8)
     width, height = margin + side * n_columns + 0.9, margin + (side + 0.25) * n_rows
     figure, limit = Figure((width, height)), colour_limit(centroids)
-    ticks, labels = _group_ticks(names, bounds, side)
+    ticks, labels = Axis(names, bounds).ticks(side)
     for state, edges in enumerate(centroids):
         row, column = divmod(state, n_columns)
         corner = ((margin + column * side) / width, (margin + (n_rows - 1 - row) * (side + 0.25)) / height)
@@ -133,7 +142,7 @@ def plot_region_states(
     centroids: np.ndarray, nodes: pd.DataFrame, occupancy: Sequence[float] | None = None, unit: str = ""
 ) -> Figure:
     """States that hold a value for each region (states × regions), as one heat map. Otherwise as ``plot_states``."""
-    order, names, bounds = _arrange(nodes)
+    order, names, bounds = arrange(nodes)
     titles = [_state_title(state, occupancy) for state in range(len(centroids))]
     left, bottom = 0.25 + 0.07 * max(map(len, titles)), 0.25 + 0.06 * max(map(len, names))
     across, up = WIDTH - left - 1.1, max(0.35 * len(centroids), 1.5)
@@ -145,7 +154,7 @@ def plot_region_states(
     )
     if len(names) < min(len(order), _MAX_TICKS):
         axes.vlines(bounds[1:-1] - 0.5, -0.5, len(centroids) - 0.5, color="k", linewidth=0.5)
-    axes.set_xticks(*_group_ticks(names, bounds, across), rotation=90, fontsize=7.5)
+    axes.set_xticks(*Axis(names, bounds).ticks(across), rotation=90, fontsize=7.5)
     axes.set_yticks(range(len(centroids)), titles, fontsize=9)
     bar = figure.add_axes(((WIDTH - 0.95) / WIDTH, bottom / height, 0.13 / WIDTH, up / height))
     figure.colorbar(image, bar, label=unit, extend="both")
@@ -242,7 +251,6 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
     ['control (n = 2)', 'patient (n = 1)']
     """
     groups = pd.Series("All", metrics.index) if groups is None else _levels(groups)
-    levels = groups.value_counts().index[:MAX_GROUPS].sort_values()
     figure, rng = Figure((WIDTH, 3.6)), np.random.default_rng(0)
     layout = {"width_ratios": [3, 3, 1], "left": 0.08, "right": 0.99, "bottom": 0.14, "top": 0.86, "wspace": 0.3}
     panels = (
@@ -252,33 +260,13 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
     )
     for axes, (start, title) in zip(figure.subplots(1, 3, gridspec_kw=layout), panels, strict=True):
         columns = [column for column in metrics if column.startswith(start)]
-        for number, (level, colour) in enumerate(zip(levels, colours(len(levels)), strict=True)):
-            width = 0.8 / len(levels)
-            places = np.arange(len(columns)) + (number + 0.5) * width - 0.4
-            own = metrics.loc[groups == level, columns]
-            dots = own.sample(min(len(own), _MAX_DOTS), random_state=0).to_numpy(float)
-            axes.plot(
-                (places + width * rng.uniform(-0.3, 0.3, dots.shape)).ravel(),
-                dots.ravel(),
-                ".",
-                color=colour,
-                alpha=0.5,
-                markersize=4,
-            )
-            low, median, high = own.quantile([0.25, 0.5, 0.75]).to_numpy(float)
-            axes.vlines(places, low, high, color="k", linewidth=1.5, zorder=3)
-            axes.hlines(median, places - 0.35 * width, places + 0.35 * width, color="k", linewidth=2, zorder=3)
-        highest = np.nan_to_num(metrics[columns].max(axis=None))
-        axes.set(ylabel=title, ylim=(0, 1.08 * highest if highest else 1), xticks=[])
+        draw_dots(axes, metrics[columns], groups, rng)
+        axes.set(ylabel=title, xticks=[])
         if len(columns) > 1:
             axes.set_xlabel("State")
             axes.set_xticks(range(len(columns)), [str(state + 1) for state in range(len(columns))])
         axes.spines[["top", "right"]].set_visible(False)
-    if len(levels) > 1:
-        labels = [f"{plain(level, 30)} (n = {(groups == level).sum()})" for level in levels]
-        patches = [Patch(color=colour) for colour in colours(len(levels))]
-        size = min(10, 270 / max(map(len, labels))) if len(levels) > 2 else 10  # so that four fit across
-        figure.legend(patches, labels, loc="upper center", ncols=4, frameon=False, fontsize=size, handlelength=1)
+    group_legend(figure, largest_groups(groups).to_dict())
     return figure
 
 
@@ -296,16 +284,6 @@ def _state_title(state: int, occupancy: Sequence[float] | None) -> str:
     return f"State {state + 1} ({occupancy[state]:.0%} of the time)"
 
 
-def _group_ticks(names: list[str], bounds: np.ndarray, inches: float) -> tuple[np.ndarray, list[str]]:
-    """The groups' centres and names. Where an axis this long has no room for all, the widest groups are named."""
-    centres = (bounds[:-1] + bounds[1:] - 1) / 2
-    shown: list[int] = []
-    for group in np.argsort(-np.diff(bounds), kind="stable"):
-        if all(abs(centres[group] - centres[other]) > 0.125 * bounds[-1] / inches for other in shown):
-            shown.append(group)
-    return centres[shown], [names[group] for group in shown]
-
-
 def _states_at(times: np.ndarray, table: pd.DataFrame) -> np.ndarray:
     """The state at each time: 0 in a dropped window, and NaN after the run's end."""
     states = table["state"].fillna(0).to_numpy()[np.searchsorted(table["onset"], times, "right") - 1]
@@ -318,13 +296,13 @@ def _levels(groups: pd.Series) -> Any:
     return groups
 
 
-def _arrange(nodes: pd.DataFrame) -> tuple[np.ndarray, list[str], np.ndarray]:
+def arrange(nodes: pd.DataFrame) -> tuple[np.ndarray, list[str], np.ndarray]:
     """The regions' order, their groups' names, and where each group starts and ends."""
     column = next(name for name in ("network", "parent", "name") if name in nodes and nodes[name].notna().any())
     labels = nodes[column].fillna("other").astype(str)
     codes, names = pd.factorize(labels.groupby(labels.str.casefold()).transform("first"))
     return (
         np.argsort(codes, kind="stable"),
-        [plain(name, _MAX_NAME) for name in names],
+        [plain(name, MAX_NAME) for name in names],
         np.append(0, np.bincount(codes).cumsum()),
     )

@@ -7,24 +7,32 @@ from collections.abc import Iterator
 from typing import Any
 
 import jinja2
-import pandas as pd
+import matplotlib
 from matplotlib.figure import Figure
 
 from dfnc_nipype.core.sampling import evenly_spaced
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.derivatives import FORMAT_VERSION
-from dfnc_nipype.io.files import Place, StrPath, under, write_bytes, write_json, write_text
-from dfnc_nipype.report import brains, contrasts, figures, findings
+from dfnc_nipype.io.files import Place, StrPath, read_json, under, write_bytes, write_json, write_text
+from dfnc_nipype.io.images import open_image
+from dfnc_nipype.report import brains, components, contrasts, figures, findings, paper_tables, surfaces, wording
+from dfnc_nipype.report.comparisons import contrast_figures
+from dfnc_nipype.report.matrices import MAX_MARKED
 from dfnc_nipype.report.methods import methods_text
+from dfnc_nipype.report.people import MAX_LINES
+from dfnc_nipype.report.style import MAX_GROUPS, MAX_STATES
 from dfnc_nipype.report.tables import excluded_regions, excluded_runs, site_word
 from dfnc_nipype.results import Results, load_results
 from dfnc_nipype.statistics.options import NullOptions
 
-_DPI = 130
+_DPI = 300
+_FORMATS: dict[str, dict[str, Any]] = {
+    "pdf": {"metadata": {"CreationDate": None}},
+    "png": {"pil_kwargs": {"compress_level": 3}},
+}
 _MAX_SEQUENCES = 120
 _MAX_IN_ORDER = 40
-_MAX_STATES_DRAWN = 15
 
 
 def write_report(results: Results | StrPath, folder: StrPath) -> str:
@@ -69,7 +77,7 @@ def render_report(results: Results, place: Place) -> str:
     write_text(place(paths.CITATION), "\n\n".join([text, *references]).replace("<", "&lt;") + "\n")
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "templates"), autoescape=True)
-    environment.filters["cell"] = _cell
+    environment.filters |= {"cell": wording.cell, "heading": wording.heading}
     sites, orders = results.optional("sites"), results.optional("max_order")
     page = environment.get_template("report.html").render(
         **summary,
@@ -84,10 +92,15 @@ def render_report(results: Results, place: Place) -> str:
         reliability=results.optional("reliability"),
         null_states=results.settings.options(NullOptions).k,
         n_sequences=min(len(results.metrics), _MAX_SEQUENCES),
-        n_drawn=min(results.n_states, _MAX_STATES_DRAWN),
+        n_drawn=min(results.n_states, MAX_STATES),
         covariates=contrasts.covariates,
-        measures_figure=_measures_figure,
-        max_groups=figures.MAX_GROUPS,
+        n_mapped=results.components_file and len(read_json(results.path(f"{paths.MEAN_MAPS}.json"))["Runs"]),
+        numbered=_numbered,
+        paper_tables=paper_tables,
+        measure_names=wording.measure_names(results.n_states),
+        max_groups=MAX_GROUPS,
+        max_marked=MAX_MARKED,
+        max_lines=MAX_LINES,
         methods=text,
         references=references,
     )
@@ -96,9 +109,13 @@ def render_report(results: Results, place: Place) -> str:
 
 def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
     mni, nodes = results.model.space.startswith("MNI") or not results.model.space, results.nodes
-    drawn, occupancy = results.centroids[:_MAX_STATES_DRAWN], results.table("state_checks")["occupancy"].tolist()
+    drawn, occupancy = results.centroids[:MAX_STATES], results.table("state_checks")["occupancy"].tolist()
     if results.regions and results.regions.grid.is_volume:
         yield "regions", brains.plot_regions(results.regions.image, mni)
+    elif results.regions and surfaces.has_surface(results.regions.grid, results.model.space):
+        yield "regions", surfaces.plot_surface_regions(results.regions.grid, results.regions.labels)
+    if results.components_file:
+        yield "components", components.plot_components(open_image(results.components_file), nodes["name"].tolist(), mni)
     if (elbow := results.optional("elbow")) is not None and len(elbow) > 3:
         yield "elbow", figures.plot_elbow(elbow, results.n_states)
     features = results.connectivity.features
@@ -116,28 +133,22 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
     yield "sequences", figures.plot_sequences({run.name: run.sequence for run in shown}, results.n_states)
 
     for number, contrast in enumerate(results.contrasts, 1):
-        values, groups = contrasts.compared(contrast, results.table("statistics_values"))
-        yield _measures_figure(number), figures.plot_measures(values, groups)
+        yield from ((_numbered(name, number), figure) for name, figure in contrast_figures(results, contrast))
     if not results.contrasts:
         yield "measures", figures.plot_measures(results.participant_metrics)
 
 
-def _measures_figure(number: int) -> str:
-    return "measures" if number == 1 else f"measures-{number}"
+def _numbered(name: str, number: int) -> str:
+    """A figure's name for a contrast, which counts from 1."""
+    return name if number == 1 else f"{name}-{number}"
 
 
 def _save(place: Place, name: str, figure: Figure) -> str:
     """Write the figure as PNG and PDF, and return the PNG as a data URL."""
-    for extension, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+    for extension, options in _FORMATS.items():
         stream = io.BytesIO()
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), matplotlib.rc_context({"pdf.fonttype": 42}):  # TrueType, which stays editable
             warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-            figure.savefig(stream, format=extension, dpi=_DPI, metadata=metadata)
+            figure.savefig(stream, format=extension, dpi=_DPI, **options)
         write_bytes(place(f"{paths.FIGURES}/{name}.{extension}"), stream.getvalue())
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return "n/a"
-    return (f"{value:.3g}" if abs(value) < 1000 else f"{value:,.0f}") if isinstance(value, float) else str(value)

@@ -99,6 +99,7 @@ def _connect_stages(
         (signals_wf, states_wf, ports("outcome_files")),
         (states_wf, statistics_wf, ports("results_file", "surrogate_files")),
         (states_wf, report_wf, ports("results_file")),
+        (signals_wf, report_wf, ports("outcome_files")),
         (statistics_wf, report_wf, ports("piece_files")),
         (report_wf, publish, [("outputnode.results_file", "results_file")]),
     ])  # fmt: skip

@@ -19,7 +19,8 @@ def init_report_wf(*, settings: Settings, name: str = "report_wf") -> pe.Workflo
     Returns
     -------
     nipype.Workflow
-        ``inputnode`` takes ``results_file`` from `init_states_wf`, and ``piece_files`` from `init_statistics_wf`.
+        ``inputnode`` takes ``results_file`` from `init_states_wf`, and ``piece_files`` from `init_statistics_wf`;
+        and for a figure of ICA's maps, ``outcome_files`` from `init_signals_wf`.
         ``outputnode`` gives ``report_file``; and ``results_file``, which now says where all results are.
 
     Examples
@@ -30,12 +31,12 @@ def init_report_wf(*, settings: Settings, name: str = "report_wf") -> pe.Workflo
     ['inputnode', 'outputnode', 'write_report']
     """
     workflow = pe.Workflow(name=name)
-    inputnode = port("inputnode", ["results_file", "piece_files"])
+    inputnode = port("inputnode", ["results_file", "piece_files", "outcome_files"])
     outputnode = port("outputnode", ["report_file", "results_file"])
     write_report = stage(WriteReport, settings, "write_report", mem_gb=2)
 
     workflow.connect([
-        (inputnode, write_report, [("results_file", "job_file"), ("piece_files", "piece_files")]),
+        (inputnode, write_report, [("results_file", "job_file"), *same("piece_files", "outcome_files")]),
         (write_report, outputnode, same("report_file", "results_file")),
     ])  # fmt: skip
     return workflow

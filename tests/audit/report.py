@@ -11,10 +11,13 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pytest
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from PIL import Image
 
 from tests.audit.ledger import compare
+from tests.audit.paper import in_words
 
 
 def watch_figures(monkeypatch):
@@ -29,15 +32,21 @@ def watch_figures(monkeypatch):
     return saved
 
 
-def check_figures(ledger, saved, sequences, nodes, dots):
-    """``dots`` has, for each level of the contrast, the table of its people's measures."""
+def saved_figures(ledger, saved):
+    """Each figure's axes, by its name."""
     figures, page = {}, (ledger.root / "report.html").read_text()
     for path in ledger.root.glob("figures/*.png"):
         png, pdf = (ledger.path(f"figures/{path.stem}.{kind}").read_bytes() for kind in ("png", "pdf"))
         assert saved[png] is saved[pdf]
         assert base64.b64encode(png).decode() in page
+        assert Image.open(path).info["dpi"] == pytest.approx((300, 300), abs=0.01)
+        assert b"/FontFile2" in pdf and b"/Type3" not in pdf
         figures[path.stem] = saved[png].axes
+    return figures
 
+
+def check_figures(ledger, figures, sequences, nodes, dots):
+    """Those of ``figures`` that are left. ``dots`` has, for each level of the contrast, its people's measures."""
     centres, edges = sequences[0].centres, np.triu_indices(len(nodes), 1)
     places = ledger.read("group/nodes.tsv")["network"].rank(method="dense").rank(method="first").to_numpy(int) - 1
     drawn = [axes.images[0].get_array().data[np.ix_(places, places)][edges] for axes in figures.pop("states")[:-1]]
@@ -92,24 +101,41 @@ def check_figures(ledger, saved, sequences, nodes, dots):
     assert not figures
 
 
-def check_page(ledger, findings, warnings, methods):
-    """Every table on the page against its file; and the sentences, which the logs repeat."""
-    page = ledger.path("report.html").read_text()
-    tables = re.findall(r"<table>(.*?)</table>.*?<code>(.*?)</code>", page, re.DOTALL)
+def check_tables(ledger, page):
+    tables = re.findall(r"<table>(.*?)</table>.*?<code>(.*?)</code>.*?<dl>(.*?)</dl>", page, re.DOTALL)
     assert len(tables) == page.count("<table>") > 2
-    for table, name in tables:
-        header, *rows = (
-            re.findall(r"<t[hd]>(.*?)</t[hd]>", row) for row in table.replace("<wbr>", "").split("<tr>")[1:]
-        )
-        stored = ledger.read(name)
+    for table, name, legend in tables:
+        header, *rows = (re.findall(r"<t[hd]>(.*?)</t[hd]>", row) for row in table.split("<tr>")[1:])
+        columns, stored = dict(re.findall(r'<dt title="(.*?)">(.*?)</dt>', legend)), ledger.read(name)
+        assert list(columns.values()) == header
+        if name == "group/metrics.tsv":
+            runs = stored.fillna({"mean_fd": -1}).itertuples()
+            worst = sorted(
+                runs, key=lambda run: (-int(100 * run.n_censored / run.n_volumes), -run.mean_fd, -run.inertia)
+            )
+            stored = stored.loc[[run.Index for run in worst[:20]]]
+        elif name.endswith("_statistics.tsv"):
+            stored = stored.loc[np.lexsort([stored.get("p", stored.index), stored["p_corrected"]])[:10]]
+        elif name == "group/statistics.tsv":
+            stored = stored[:50]
+        if name in ("group/statistics.tsv", "group/reliability.tsv"):
+            stored["measure"] = stored["measure"].map(in_words)
         assert len(rows) == len(stored), name
-        for column, cells in zip(header, zip(*rows, strict=True), strict=True):
+        for column, cells in zip(columns, zip(*rows, strict=True), strict=True):
             if stored[column].dtype.kind in "fi":
                 shown = [float(cell.replace("n/a", "nan").replace(",", "")) for cell in cells]
                 np.testing.assert_allclose(shown, stored[column], rtol=5e-3, err_msg=name)
             else:
                 assert list(map(html.unescape, cells)) == stored[column].fillna("n/a").tolist(), name
+    assert not re.search(r"(occupancy|dwell_time|static_r2)_\d", re.sub("<.*?>", "", page))
+    contents = re.findall(r'<a href="#(.*?)">(.*?)</a>', page)
+    assert contents == re.findall(r'<h2 id="(.*?)">(.*?)</h2>', page) and len(contents) == page.count("<h2")
 
+
+def check_page(ledger, findings, warnings, methods):
+    """Every table on the page against its file; and the sentences, which the logs repeat."""
+    page = ledger.path("report.html").read_text()
+    check_tables(ledger, page)
     summary = json.loads(ledger.path("logs/summary.json").read_text())
     assert summary == {"warnings": warnings, "findings": findings}
     text, *references = ledger.path("logs/CITATION.md").read_text().strip().split("\n\n")
