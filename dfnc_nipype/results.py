@@ -209,6 +209,36 @@ class Results:
         return self.optional("edge_statistics")
 
     @cached_property
+    def network_statistics(self) -> pd.DataFrame | None:
+        """The tests of the mean connectivity within and between networks, in each state."""
+        return self.optional("network_statistics")
+
+    @cached_property
+    def component_statistics(self) -> pd.DataFrame | None:
+        """The network-based statistic: a row for each component of each contrast and state."""
+        return self.optional("component_statistics")
+
+    @cached_property
+    def transition_statistics(self) -> pd.DataFrame | None:
+        """The tests of the transition probabilities."""
+        return self.optional("transition_statistics")
+
+    @cached_property
+    def static_edge_statistics(self) -> pd.DataFrame | None:
+        """As `edge_statistics`, of static connectivity."""
+        return self.optional("static_edge_statistics")
+
+    @cached_property
+    def static_network_statistics(self) -> pd.DataFrame | None:
+        """As `network_statistics`, of static connectivity."""
+        return self.optional("static_network_statistics")
+
+    @cached_property
+    def static_component_statistics(self) -> pd.DataFrame | None:
+        """As `component_statistics`, of static connectivity."""
+        return self.optional("static_component_statistics")
+
+    @cached_property
     def null(self) -> pd.DataFrame | None:
         """The test against stationary surrogates."""
         return self.optional("null")

@@ -202,6 +202,9 @@ class Settings:
     blocks: str | None = _option(STATISTICS, None, str, "COLUMN", "compare people only within these, such as sites")
     clusters: str | None = _option(STATISTICS, None, str, "COLUMN", "people who are not independent, such as families")
     permutations: int = _option(STATISTICS, 10_000, _number(int, 99, 1e6), "N", "number of permutations")
+    nbs_threshold: float = _option(
+        STATISTICS, 3.0, _number(float, 1, 10), "T", "the t that an edge must pass in the network-based statistic"
+    )
     null: int = _option(STATISTICS, 0, _number(int, 0, 1e4), "N", "number of stationary surrogate cohorts")
 
     plugin: str = _option(RUNNING, "MultiProc", str, "{MultiProc,SLURM,Linear}", "how the graph is run")

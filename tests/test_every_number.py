@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from dfnc_nipype.core import simulation
-from tests.audit import cohort, report, signals, states, statistics
+from tests.audit import cohort, networks, report, signals, states, statistics
 from tests.audit.ledger import Ledger
 from tests.studies import BoldStudy, read
 
@@ -123,7 +123,7 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
     statistics.check_contrast(
         ledger, by_level, design, MEASURES, label, covariates, size, table[options["contrast"]], per
     )
-    statistics.check_edges(ledger, by_level, design, nodes["name"].tolist(), label, per)
+    networks.check_connectivity(ledger, by_level, design, label, size, per)
     ledger.table("group/statistics_excluded", {"participant_id": [], "reason": []})
 
     smallest = ledger.read("group/statistics.tsv")["p_corrected"].min()
@@ -156,6 +156,7 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
             " in 2 cohorts of phase-randomised surrogates, which kept each run's spectra, static correlations and"
             " censored volumes, and were windowed and clustered alike."
         ]
+    findings[2:2] = networks.findings(ledger, label, ("B", "A"))
     is_clear = ledger.read("group/elbow.tsv")["sharpness"][1] > 4.048
     warnings = [
         (
@@ -182,6 +183,7 @@ def test_a_study_of_images(dfnc, tmp_path, out, monkeypatch, regions):
         "all windows, and the best was kept.",
         ASSIGNMENT.format("" if is_clear else ", which was not clear"),
         TESTS.format(options["contrast"], "person", "site, head motion and censoring", errors, scheme),
+        networks.METHODS,
         *surrogates,
     ]
     report.check_page(
@@ -246,7 +248,7 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
     statistics.check_contrast(
         ledger, by_level, design, MEASURES, "session: 2 - 1", covariates, "Cohen's dz", ["1", "2"]
     )
-    statistics.check_edges(ledger, by_level, design, names[:10], "session: 2 - 1")
+    networks.check_connectivity(ledger, by_level, design, "session: 2 - 1", "Cohen's dz")
     ledger.table("group/statistics_excluded", [{"participant_id": "sub-10", "reason": "no value for age"}])
 
     tests = ledger.read("group/statistics.tsv").set_index("measure")
@@ -262,6 +264,7 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
     findings = [
         opening(ledger, 44, 11),
         f"Test of session: 2 - 1, in 10 people: {effects}. {edges_found(ledger)}",
+        *networks.findings(ledger, "session: 2 - 1", ("session 2", "session 1")),
         NO_NULL,
     ]
     warnings = [
@@ -292,6 +295,7 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
             "cluster-robust (CR2) errors by person",
             "",
         ),
+        networks.METHODS,
     ]
     report.check_page(ledger, findings + cohort.findings(ledger), warnings, " ".join(methods))
     report.check_figures(ledger, saved, sequences, nodes, found)

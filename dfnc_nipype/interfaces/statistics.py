@@ -60,17 +60,19 @@ class CheckStates(_Tables):
 
 
 class TestContrast(_Tables):
-    """Resampling tests of the measures, and tests of each state's edges."""
+    """Tests of the measures, the transitions, and connectivity within the states and over whole runs."""
 
     __test__ = False  # despite its name, not for pytest to collect
     activity = "Testing the contrast"
+    most_threads = 2  # connectivity takes about as long as all other tests
 
     def _work(self) -> dict[str, Any]:
         from dfnc_nipype.statistics.contrasts import write_statistics  # scipy.stats is slow to import
 
         job, options = self._job(GroupJob), self.settings.options(ContrastOptions)
+        n_threads = min(self.settings.job_threads, self.most_threads)
         return self._add(
-            "statistics", job, _key(options), lambda place: write_statistics(place, job.results(), options)
+            "statistics", job, _key(options), lambda place: write_statistics(place, job.results(), options, n_threads)
         )
 
 

@@ -15,7 +15,7 @@ from dfnc_nipype.io.names import RUN_ENTITIES
 
 _TEXT_COLUMNS = (
     "participant_id", *RUN_ENTITIES.values(), "name", "network", "parent", "source", "site", "top_site",
-    *LEVEL_COLUMNS, "region", "region_a", "region_b",
+    *LEVEL_COLUMNS, "region", "region_a", "region_b", "network_a", "network_b",
 )  # fmt: skip
 
 

@@ -28,8 +28,7 @@ class CohortTotals:
     """Takes one person after another, and keeps a few numbers of each. ``centres`` are states × features."""
 
     def __init__(self, centres: np.ndarray, are_edges: bool) -> None:
-        # Which centre is nearest depends only on a window's place along these directions.
-        self._directions = (centres[1:] - centres[0]).astype(float) if are_edges else centres[:0]
+        self._directions = state_directions(centres) if are_edges else centres[:0]
         self._static, self._means, self._by_time = np.zeros(1), np.zeros(1), np.zeros(1)
         self._squares = np.zeros(3)  # Σ seconds × |x|², of people's mean frames, of runs' and of the frames
         self._seconds: list[np.ndarray] = []
@@ -78,6 +77,11 @@ class CohortTotals:
         if self._scores and len(seconds) >= max(_MIN_PEOPLE, 2 * seconds.shape[1]):
             explained = left_out_r2(np.array(self._scores), occupancy)
         return pd.DataFrame([row | {f"static_r2_{state}": value for state, value in enumerate(explained, 1)}])
+
+
+def state_directions(centres: np.ndarray) -> np.ndarray:
+    """Which centre is nearest depends only on a window's place along these K − 1 directions."""
+    return (centres[1:] - centres[0]).astype(float)
 
 
 def left_out_r2(predictors: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dfnc_nipype.core import words
 from dfnc_nipype.core.words import count, listing
-from dfnc_nipype.report import cohort, contrasts, harmonisation
+from dfnc_nipype.report import cohort, contrasts, harmonisation, networks
 from dfnc_nipype.report.tables import excluded_regions, excluded_runs, site_word
 from dfnc_nipype.results import Results
 from dfnc_nipype.signals.options import CleaningOptions
@@ -87,6 +87,7 @@ def findings(results: Results) -> Iterator[str]:
     )
     for contrast in results.contrasts:
         yield contrasts.finding(contrast, results.table("statistics"), results.n_states)
+    yield from networks.findings(results)
     if results.null is not None:
         yield _null(results.null.iloc[0], settings.options(NullOptions).k)
     elif not settings.model:

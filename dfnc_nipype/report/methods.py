@@ -7,7 +7,7 @@ from pathlib import Path
 from dfnc_nipype.core.words import count, listing
 from dfnc_nipype.regions.options import SCHAEFER
 from dfnc_nipype.regions.parcellation import LearningCleaning
-from dfnc_nipype.report import cohort, contrasts, harmonisation
+from dfnc_nipype.report import cohort, contrasts, harmonisation, networks
 from dfnc_nipype.report.tables import excluded_runs
 from dfnc_nipype.results import Results
 from dfnc_nipype.signals.cleaning import FILTER_ORDER
@@ -17,6 +17,7 @@ from dfnc_nipype.statistics.options import NullOptions
 
 _REFERENCES = {
     **cohort.REFERENCES,
+    **networks.REFERENCES,
     "Campello et al. 2013": "Density-based clustering based on hierarchical density estimates. LNCS 7819, Springer.",
     "Du et al. 2020": (
         "NeuroMark: an automated and adaptive ICA based pipeline to identify reproducible fMRI markers of "
@@ -227,6 +228,7 @@ def _states(results: Results) -> Iterator[str]:
 def _tests(results: Results) -> Iterator[str]:
     settings = results.settings
     yield from contrasts.methods(results)
+    yield from networks.methods(results)
     if settings.null:
         k = settings.options(NullOptions).k
         yield (

@@ -6,6 +6,7 @@ all edges at once towards the other states. So an edge must differ both as it is
 """
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -17,6 +18,12 @@ from dfnc_nipype.statistics.projection import group_means
 # The directions are not exact, so this share of the difference along them counts as error in every edge.
 _UNEXPLAINED_BLEND = 0.5
 _ALIKE_VARIANCES = 1.5  # the largest ratio at which cells count as varying alike
+
+
+class EdgeTests(NamedTuple):
+    effect: np.ndarray
+    p: np.ndarray
+    dof: float
 
 
 def blend_directions(centres: np.ndarray, state: int, is_fisher_z: bool) -> np.ndarray:
@@ -32,24 +39,35 @@ def blend_directions(centres: np.ndarray, state: int, is_fisher_z: bool) -> np.n
 
 
 def compare_edges(
-    model: RobustModel, read: Callable[[], Iterable[tuple[slice, np.ndarray]]], directions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each edge's effect and p. ``read`` yields stretches of the edges, with their edges × rows values."""
-    blends, squares = np.zeros((directions.shape[1], len(model.places))), np.zeros(len(model.places))
-    for edges, values in read():
+    model: RobustModel, read: Callable[[np.ndarray], Iterable[tuple[slice, np.ndarray]]], directions: np.ndarray
+) -> EdgeTests:
+    """``read`` takes some rows, and yields stretches of the edges with their edges × rows values."""
+    rows = model.design.rows[model.places]
+    blends, squares = np.zeros((directions.shape[1], len(rows))), np.zeros(len(rows))
+    for edges, values in read(rows):
         blends += directions[edges].T @ values
         squares += residual_shares(model.fit(values))
     dof = edge_dof(model, squares)
-    differences = model.fit(blends).coefficients
-    allowance = _UNEXPLAINED_BLEND**2 * differences.T @ differences / len(directions)
     effect, p = np.empty((2, len(directions)))
-    for edges, values in read():
-        fit, unblended = model.fit(values), model.fit(values - directions[edges] @ blends)
-        both = (fit, unblended._replace(covariance=unblended.covariance + allowance))
-        effect[edges] = term_effect(model, fit)
-        p[edges] = np.max([model.term_p(one, dof) for one in both], axis=0)
-    # Nothing is left of an edge that lies within the directions.
-    return effect, np.where((directions**2).sum(axis=1) < 1 - 1e-6, p, np.nan)
+    for edges, values in read(rows):
+        fits = [model.fit(values)]
+        if blends.size:
+            fits.append(with_allowance(model, model.fit(values - directions[edges] @ blends), blends, len(directions)))
+        effect[edges] = term_effect(model, fits[0])
+        p[edges] = np.max([model.term_p(one, dof) for one in fits], axis=0)
+    return EdgeTests(effect, np.where(is_within(directions), np.nan, p), dof)
+
+
+def with_allowance(model: RobustModel, unblended: Fit, blends: np.ndarray, n_edges: int) -> Fit:
+    """With the error that the directions may leave. ``blends`` are directions × rows, the places along them."""
+    differences = blends @ model.estimator.T
+    allowance = _UNEXPLAINED_BLEND**2 * differences.T @ differences / n_edges
+    return unblended._replace(covariance=unblended.covariance + allowance)
+
+
+def is_within(cosines: np.ndarray) -> np.ndarray:
+    """Whether nothing is left of each of some values, from their cosines with the directions."""
+    return (cosines**2).sum(axis=1) >= 1 - 1e-6
 
 
 def residual_shares(fit: Fit) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Tests of several terms on a matrix of measures with missing values, corrected together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -8,9 +8,13 @@ import pandas as pd
 
 from dfnc_nipype.statistics.effects import Effects, effects
 from dfnc_nipype.statistics.linear_model import Design, RobustModel
-from dfnc_nipype.statistics.resampling import Draws, Resampler, Scheme
+from dfnc_nipype.statistics.options import SCORES_FROM_DOF
+from dfnc_nipype.statistics.resampling import Draws, Resampler, Scheme, affordable
+from dfnc_nipype.statistics.scores import ScoreResampler
 
 RESULTS = [*Effects._fields, "n", "statistic", "dof_numerator", "dof", "p", "p_corrected"]
+_MOST_VALUES = 2.5e8  # that a further family resamples: a few seconds
+_SCORE_COST = 0.02  # beside that of a value that is fitted again
 
 
 class Tested(NamedTuple):
@@ -24,6 +28,10 @@ class Subset(NamedTuple):
     columns: np.ndarray
     model: RobustModel
     responses: np.ndarray  # columns × the model's rows
+
+
+# Another nominal p for each of a subset's columns × tests. The larger of the two counts.
+Doubt = Callable[[Subset], np.ndarray]
 
 
 def subsets(measures: np.ndarray, design: Design) -> Iterator[Subset]:
@@ -48,18 +56,41 @@ def untested(measures: np.ndarray, design: Design) -> Tested:
     return Tested(pd.DataFrame({"n": counts * n_tests}, index).reindex(columns=RESULTS), [])
 
 
-def max_t_tests(measures: np.ndarray, designs: Sequence[Design], n_resamples: int, seed: int) -> list[Tested]:
+def affordable_resamples(measures: np.ndarray, designs: Sequence[Design], n_wanted: int, by_scores: bool) -> int:
+    """For a family beside that of the measures, which must not hold up a large study."""
+    parts = [one for design in designs for one in subsets(measures, design)]
+    n_values = sum(one.responses.size * (_SCORE_COST if by_scores and _is_large(one) else 1) for one in parts)
+    return affordable(n_wanted, n_values / _MOST_VALUES)
+
+
+def _is_large(subset: Subset) -> bool:
+    return subset.model.dof.min() >= SCORES_FROM_DOF
+
+
+def max_t_tests(
+    measures: np.ndarray,
+    designs: Sequence[Design],
+    n_resamples: int,
+    seed: int,
+    doubt: Doubt | None = None,
+    by_scores: bool = False,
+) -> list[Tested]:
     """Test each design on each column of rows × measures. A row that lacks a measure is left out of that one alone.
 
     ``p_corrected`` is by max-T over all designs, tests and measures. The largest p of the resampling schemes counts.
+    ``by_scores`` suits many measures that are not skewed: with enough degrees of freedom, only scores are flipped.
     """
     results = [untested(measures, design) for design in designs]
     parts = [(own, one) for own, design in zip(results, designs, strict=True) for one in subsets(measures, design)]
     if not parts:
         return results
-    resamplers = [Resampler(one.model, one.responses) for _, one in parts]
+    resamplers = [
+        (ScoreResampler if by_scores and _is_large(one) else Resampler)(one.model, one.responses) for _, one in parts
+    ]
     estimates = [_estimates(one) for _, one in parts]
     nominal = np.concatenate([table["p"] for table in estimates])
+    if doubt:
+        nominal = np.maximum(nominal, np.concatenate([doubt(one).T.ravel() for _, one in parts]))
     n_clusters = max(int(design.clusters.max()) for design in designs) + 1
     draws = [Draws(scheme, n_clusters, n_resamples, seed) for scheme in {s for one in resamplers for s in one.schemes}]
     p = np.max([_resampled_p(resamplers, nominal, one) for one in draws], axis=0)
@@ -81,7 +112,7 @@ def _estimates(subset: Subset) -> pd.DataFrame:
     return pd.DataFrame({name: np.broadcast_to(own, statistics.shape).T.ravel() for name, own in found.items()}, index)
 
 
-def _resampled_p(resamplers: list[Resampler], observed: np.ndarray, draws: Draws) -> np.ndarray:
+def _resampled_p(resamplers: Sequence[Resampler | ScoreResampler], observed: np.ndarray, draws: Draws) -> np.ndarray:
     """Uncorrected and corrected. Statistics are compared by their nominal p, as their degrees of freedom differ."""
     counts, n_drawn, limits = np.zeros((2, len(observed))), 0, observed * (1 + 1e-7)
     for batch in draws.batches(len(observed)):

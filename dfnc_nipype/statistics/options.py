@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+SCORES_FROM_DOF = 100  # from which network means are resampled by their scores alone
+
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions:
@@ -27,6 +29,7 @@ class ContrastOptions(CheckOptions):
     categorical: tuple[str, ...]
     adjust: bool
     permutations: int
+    nbs_threshold: float
     random_seed: int
 
 

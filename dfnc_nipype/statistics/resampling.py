@@ -34,6 +34,12 @@ _LEAST_FOR_CHANGE = 20  # where everybody's change is tested, flips alone hold b
 _LEAST_POOL = 8  # of a kind
 # Where most people have one value, many redraws would not vary at all, and their statistics would swamp every maximum.
 _LEAST_DEVIATION = 0.2  # the median's, from the median, in standard deviations
+LEAST_RESAMPLES = 999
+
+
+def affordable(n_wanted: int, cost: float) -> int:
+    """How many resamples to make, if each takes this share of the work that is allowed."""
+    return n_wanted if cost * n_wanted <= 1 else min(n_wanted, max(int(1 / cost), LEAST_RESAMPLES))
 
 
 class Draws(NamedTuple):

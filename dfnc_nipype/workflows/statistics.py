@@ -34,7 +34,8 @@ def init_statistics_wf(*, settings: Settings, name: str = "statistics_wf") -> pe
     inputnode, outputnode = port("inputnode", ["results_file", "surrogate_files"]), port("outputnode", ["piece_files"])
     tests = [stage(CheckStates, settings, "check_states", mem_gb=2)]
     if settings.contrast:
-        tests.append(stage(TestContrast, settings, "test_contrast", mem_gb=2))
+        n_threads = min(settings.job_threads, TestContrast.most_threads)
+        tests.append(stage(TestContrast, settings, "test_contrast", mem_gb=2, n_procs=n_threads))
     if settings.null:
         surrogates = stage(ClusterSurrogates, settings, "cluster_surrogates", mem_gb=4, fan_out=True)
         tests.append(stage(CompareWithSurrogates, settings, "compare_with_surrogates", light=True))

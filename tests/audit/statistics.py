@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from tests.audit.states import kmeans, mean_window, measures
+from tests.audit.states import kmeans, mean_window, measures, static
 from tests.studies import plain_windows
 
 N_DRAWS = 4000
+RESAMPLED = {"p": 0.03, "p_corrected": 0.03, "statistic": 1e-3}
 UNITS = {"occ": "fraction of the time", "dwe": "s", "tra": "transitions per minute"}
 
 
@@ -35,36 +36,49 @@ def response(by_level, value):
     return values[-1] - (values[0] if len(values) == 2 else 0)
 
 
+def max_t_table(design, values, n_levels, per="", least=0):
+    """The columns that families of tests share. ``least`` are nominal p values that count where they are larger."""
+    rng, columns = np.random.default_rng(0), []
+    flips, ranks = rng.choice([-1, 1], (len(design), N_DRAWS)), rng.random((len(design), N_DRAWS))
+    for own in values.T:
+        rows = np.isfinite(own)
+        model, own, others = Model(design[rows]), own[rows], design[rows, 1:]
+        effect, error, left = (
+            model.weights @ own,
+            np.sqrt(model.variance(own)),
+            own - others @ np.linalg.pinv(others) @ own,
+        )
+        margin, freedom = stats.t.ppf(0.975, model.dof) * error, rows.sum() - np.linalg.matrix_rank(design[rows])
+        size = effect / np.sqrt(((model.maker @ own) ** 2).sum() / freedom)
+        schemes = [left[:, None] * flips[rows], left[ranks[rows].argsort(axis=0)]][: 3 - n_levels]
+        columns.append({
+            "effect": effect,
+            "ci_low": effect - margin,
+            "ci_high": effect + margin,
+            "effect_size": np.corrcoef(model.weights, left)[0, 1] if per else size,
+            "n": rows.sum(),
+            "statistic": effect / error,
+            "dof_numerator": 1,
+            "dof": model.dof,
+            "p": model.p(own),
+            "draws": list(map(model.p, schemes)),
+        })  # fmt: skip
+    table = pd.DataFrame(columns)
+    draws, observed = np.stack(table.pop("draws"), axis=2), np.maximum(table["p"].to_numpy(), least) * (1 + 1e-6)
+    table["p"] = (draws <= observed).mean(axis=1).max(axis=0)
+    table["p_corrected"] = (draws.min(axis=2, keepdims=True) <= observed).mean(axis=1).max(axis=0)
+    return table
+
+
 def check_contrast(ledger, by_level, design, names, label, covariates, size_name, levels, per=""):
     """``levels`` has each person's value of the contrast; or the two levels that are paired."""
-    model, rng = Model(design), np.random.default_rng(0)
     values = response(by_level, lambda own: [measures(own)[name] for name in names])
-    assert np.isfinite(values).all()
-    effect, margin = model.weights @ values, stats.t.ppf(0.975, model.dof) * np.sqrt(model.variance(values))
-    freedom = len(design) - np.linalg.matrix_rank(design)
-    size = effect / np.sqrt(((model.maker @ values) ** 2).sum(axis=0) / freedom)
-    left = values - design[:, 1:] @ np.linalg.pinv(design[:, 1:]) @ values
-    if per:
-        size = np.corrcoef(model.weights, left.T)[0, 1:]
-    schemes = [lambda: left * rng.choice([-1, 1], (len(left), 1)), lambda: rng.permutation(left)]
-    draws = np.array([[model.p(draw()) for _ in range(N_DRAWS)] for draw in schemes[: 3 - len(by_level)]])
-    observed = model.p(values) * (1 + 1e-6)
-    table = {
-        "measure": names,
-        "contrast": label,
-        "effect": effect,
-        "ci_low": effect - margin,
-        "ci_high": effect + margin,
-        "effect_size": size,
-        "n": len(design),
-        "statistic": effect / np.sqrt(model.variance(values)),
-        "dof_numerator": 1,
-        "dof": model.dof,
-        "p": (draws <= observed).mean(axis=1).max(axis=0),
-        "p_corrected": (draws.min(axis=2, keepdims=True) <= observed).mean(axis=1).max(axis=0),
-        "effect_unit": [UNITS[name[:3]] + per for name in names],
-        "effect_size_name": size_name,
-    }
+    table = max_t_table(design, values, len(by_level), per).assign(
+        measure=names, contrast=label, effect_unit=[UNITS[name[:3]] + per for name in names], effect_size_name=size_name
+    )
+    places = response(by_level, lambda own: np.diff(((static(own) - own[0].centres) ** 2).sum(axis=1)))
+    given_static = max_t_table(np.column_stack([design, places]), values, len(by_level), per)
+    table = table.join(given_static[["effect", "p", "p_corrected"]].add_suffix("_given_static"))
     about = {"Covariates": covariates, "CannotBeToldFrom": [], "Permutations": 10_000}
     name, kind = label.split(":")[0], "slope" if per else ("difference", "paired")[len(by_level) - 1]
     given = [one for one in covariates if one == "age"]
@@ -103,33 +117,33 @@ def check_contrast(ledger, by_level, design, names, label, covariates, size_name
         compared[name] = np.repeat(levels, len(design)).tolist()
     about["Contrasts"] = [contrast]
     ledger.table("group/statistics_values", compared | {"contrast": label}, atol=1e-5)
-    ledger.table("group/statistics", table, about, 1e-4, p=0.03, p_corrected=0.03, statistic=1e-3)
+    about["PermutationsGivenStatic"] = 10_000
+    tolerances = {"effect_given_static": 2e-3, "p_given_static": 0.03, "p_corrected_given_static": 0.03}
+    ledger.table("group/statistics", table, about, 1e-4, **RESAMPLED, **tolerances)
 
 
-def check_edges(ledger, by_level, design, regions, label, per=""):
-    correlations, tables = np.tanh(by_level[0][0][0].centres), []
-    first, second = np.triu_indices(len(regions), 1)
-    for state, own in enumerate(correlations):
-        values = response(by_level, lambda runs, state=state: mean_window(runs, state, settled=True))
+def edge_values(by_level, state):
+    """People × edges in a state, or static ones for None; and the directions of its blends with other states."""
+    correlations = np.tanh(by_level[0][0][0].centres)
+    if state is None:
+        return response(by_level, static), correlations.T[:, :0]
+    own = correlations[state]
+    directions = linalg.orth(((np.delete(correlations, state, axis=0) - own) / (1 - own**2)).T)
+    return response(by_level, lambda runs: mean_window(runs, state, settled=True)), directions
+
+
+def edge_table(by_state, design, regions):
+    (first, second), tables = np.triu_indices(len(regions), 1), []
+    for state, (values, directions) in enumerate(by_state, 1):
         rows = ~np.isnan(values[:, 0])
         model, values = Model(design[rows]), values[rows]
-        directions = linalg.orth(((np.delete(correlations, state, axis=0) - own) / (1 - own**2)).T)
         blends = values @ directions @ directions.T
         p = np.maximum(model.p(values), model.p(values - blends, np.mean((0.5 * model.weights @ blends) ** 2)))
         ends = {"region_a": np.array(regions)[first], "region_b": np.array(regions)[second]}
-        tables.append(
-            pd.DataFrame({"state": state + 1, **ends, "effect": model.weights @ values, "n": rows.sum(), "p": p})
-        )
+        tables.append(pd.DataFrame({"state": state, **ends, "effect": model.weights @ values, "n": rows.sum(), "p": p}))
     table = pd.concat(tables, ignore_index=True)
     ranked = table["p"].sort_values(ascending=False)
-    q = (ranked * len(table) / np.arange(len(table), 0, -1)).cummin()
-    ledger.table(
-        "group/edge_statistics",
-        table.assign(q=q, contrast=label, effect_unit="Fisher z" + per),
-        atol=2e-4,
-        p=5e-3,
-        q=1e-2,
-    )
+    return table.assign(q=(ranked * len(table) / np.arange(len(table), 0, -1)).cummin())
 
 
 def check_null(ledger, runs, k, n_surrogates):

@@ -1,0 +1,126 @@
+"""The network-based statistic (Zalesky et al. 2010): connected sets of edges that pass a threshold with one sign.
+
+Sizes are ranked among the largest that sign flips of the scores give. An observed edge must pass by its score, as the
+flipped ones do, and by its own test too. That brings in the allowance for blended windows, and only shrinks components.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+from scipy.sparse.csgraph import connected_components
+
+from dfnc_nipype.core.compiled import Kernel
+from dfnc_nipype.statistics.edge_tests import EdgeTests
+from dfnc_nipype.statistics.linear_model import RobustModel
+from dfnc_nipype.statistics.patterns import Patterns
+from dfnc_nipype.statistics.resampling import Draws, affordable
+from dfnc_nipype.statistics.scores import Scores
+
+MOST_SCORES = 100_000_000  # of one state and contrast, which are held in memory
+_MOST_PRODUCTS = 8e10  # a few seconds
+_SEARCH_COST = 40  # of an edge, in products
+_COLUMNS = ["component", "sign", "n_edges", "n_regions"]
+
+
+class Graph(NamedTuple):
+    """The edges of one state, under one contrast."""
+
+    model: RobustModel
+    patterns: Patterns
+    edges: EdgeTests
+
+    @property
+    def n_scores(self) -> int:
+        return self.model.n_clusters * self.model.n_tested * len(self.edges.p)
+
+
+class Components(NamedTuple):
+    table: pd.DataFrame  # the largest first
+    of_edges: np.ndarray  # each edge's, from 1; or NaN
+
+
+def resamples_for(graphs: Sequence[Graph], n_wanted: int) -> int:
+    """As many as can be afforded; none if there is nothing to test, or if the scores would not fit in memory."""
+    if not graphs or max(one.n_scores for one in graphs) > MOST_SCORES:
+        return 0
+    return affordable(n_wanted, sum(one.n_scores + _SEARCH_COST * len(one.edges.p) for one in graphs) / _MOST_PRODUCTS)
+
+
+def compare_components(graphs: Sequence[Graph], threshold: float, n_resamples: int, seed: int) -> list[Components]:
+    """Each graph's components, with ``p_corrected`` over all graphs and both signs.
+
+    ``threshold`` is a t. An F must have as small a p as that t would, and has no sign.
+    """
+    draws = Draws("flip", max(int(one.model.design.clusters.max()) for one in graphs) + 1, n_resamples, seed)
+    found, nulls = zip(*(_search(one, threshold, draws) for one in graphs), strict=True)
+    null = np.sort(np.max(nulls, axis=0))
+    for table, _ in found:
+        table["p_corrected"] = draws.p_values(len(null) - np.searchsorted(null, table["n_edges"]), len(null))
+    return list(found)
+
+
+def no_components(n_edges: int) -> Components:
+    return Components(pd.DataFrame(columns=[*_COLUMNS, "p_corrected"]), np.full(n_edges, np.nan))
+
+
+def _search(graph: Graph, threshold: float, draws: Draws) -> tuple[Components, np.ndarray]:
+    """The observed components, and the size of each draw's largest."""
+    model, patterns, edges = graph
+    scores = Scores(model, 0, len(edges.p), patterns.read(model.design.rows[model.places]))
+    limit = np.sqrt(special.betainccinv(scores.n_tested / 2, scores.dof / 2, _tail(threshold, scores.dof)))
+    ends = np.array(np.triu_indices(round((1 + np.sqrt(1 + 8 * len(edges.p))) / 2), 1))
+    observed = scores.observed()
+    signs = np.sign(observed) * ((np.abs(observed) > limit) & (edges.p < _tail(threshold, edges.dof)))
+    batches = map(scores.correlations, draws.batches(min(len(edges.p), 8000)))
+    null = np.concatenate([_largest(batch, np.float32(limit), ends) for batch in batches])
+    return _components(signs, ends, is_signed=scores.n_tested == 1), null
+
+
+def _tail(t: float, dof: float) -> float:
+    return 2 * special.stdtr(dof, -t)
+
+
+def _components(signs: np.ndarray, ends: np.ndarray, is_signed: bool) -> Components:
+    """Of the edges whose sign is not 0. A region has a node for each sign."""
+    passing, n_regions = np.flatnonzero(signs), ends.max() + 1
+    first, second = ends[:, passing] + n_regions * (signs[passing] < 0)
+    links = sparse.csr_array((np.ones(len(passing)), (first, second)), (2 * n_regions, 2 * n_regions))
+    of_nodes = connected_components(links, directed=False)[1]
+    labels, firsts, own, sizes = np.unique(of_nodes[first], return_index=True, return_inverse=True, return_counts=True)
+    order, of_edges = np.lexsort((firsts, -sizes)), np.full(len(signs), np.nan)
+    of_edges[passing] = np.argsort(order)[own] + 1
+    directions = signs[passing[firsts[order]]].astype(float) if is_signed else np.full(len(order), np.nan)
+    columns = np.arange(len(order)) + 1, directions, sizes[order], np.bincount(of_nodes)[labels[order]]
+    return Components(pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True))), of_edges)
+
+
+@Kernel
+def _root(parents: np.ndarray, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@Kernel
+def _largest(statistics: np.ndarray, limit: float, ends: np.ndarray) -> np.ndarray:
+    """For each of draws × edges, the most edges in a component of one sign, by union-find."""
+    n_regions, largest = ends[1, -1] + 1, np.zeros(len(statistics), np.int64)
+    parents, sizes = np.empty(2 * n_regions, np.int64), np.empty(2 * n_regions, np.int64)
+    for draw in range(len(statistics)):
+        for node in range(2 * n_regions):
+            parents[node], sizes[node] = node, 0
+        own = statistics[draw]
+        for edge in range(len(own)):
+            if abs(own[edge]) > limit:
+                shift = n_regions if own[edge] < 0 else 0
+                one, other = _root(parents, ends[0, edge] + shift), _root(parents, ends[1, edge] + shift)
+                if one != other:
+                    parents[other] = one
+                    sizes[one] += sizes[other]
+                sizes[one] += 1
+                largest[draw] = max(largest[draw], sizes[one])
+    return largest
