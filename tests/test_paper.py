@@ -27,7 +27,7 @@ def analyse(dfnc, tmp_path, out, monkeypatch):
     for person, session in np.ndindex(19, 3):
         own, arm = [], "ABC"[person % 3]
         for number in range(1, {(4, 1): 1, (5, 2): 3}.get((person, session), 2)):
-            name, n_volumes = f"sub-{person:02d}_ses-{session + 1}_run-{number}", 130 + 40 * number
+            name, n_volumes = f"sub-{person:02d}_ses-{session + 1}_run-{number}", 120 + 40 * number
             odds = np.array([1 + 4 * (arm == "B" and session > 0), 1])
             values = simulation.switching_signals(
                 loadings, simulation.state_sequence(n_volumes, 45, odds, rng), rng, 0.7
