@@ -78,6 +78,7 @@ def test_a_trial_with_several_contrasts_and_pairs(analyse):
     paper.check_changes(figures.pop("changes"), ledger, label, rows.assign(group=rows["arm"].astype(str)))
     assert set(figures) == {"elbow", "states", "sequences", "measures", "measures-2"}
     assert (ledger.read("group/static_edge_statistics.tsv")["q"] < 0.05).any()  # so marks were checked
+    assert (ledger.read("group/static_component_statistics.tsv")["p_corrected"] <= 0.05).any()
 
 
 def test_a_slope_by_group_with_sessions_pooled(analyse):
@@ -140,7 +141,7 @@ def test_surface_regions_lie_on_their_own_side_and_end(n_vertices):
     left, right = (load_fsaverage()["inflated"].parts[side].coordinates for side in ("left", "right"))
     labels = np.zeros((2, n_vertices), int)
     labels[0, :10242] = (left[:, 0] < left[:, 0].mean() - 15) & (left[:, 1] > 20)
-    labels[1, :10242] = 2 * ((right[:, 0] < right[:, 0].mean() - 20) & (right[:, 2] > 20))
+    labels[1, :10242] = 2 * ((right[:, 0] < right[:, 0].mean() - 20) & (right[:, 2] > 15) & (right[:, 2] < 35))
     canvas = FigureCanvasAgg(plot_surface_regions(Grid.of_hemispheres(n_vertices, n_vertices), labels.ravel()))
     canvas.draw()
     red, green, blue = np.moveaxis(np.asarray(canvas.buffer_rgba())[..., :3].astype(int), 2, 0)

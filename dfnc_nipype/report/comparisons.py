@@ -74,13 +74,17 @@ def _of_connectivity(
     order, names, bounds = figures.arrange(results.nodes)
 
     def plot(kind: str, values: np.ndarray, axis: Axis, matrix: Callable[[np.ndarray], np.ndarray]) -> Figure:
-        tests = pd.concat([rows_of(contrast, results.table(f"{start}{kind}_statistics")) for start in ("", "static_")])
+        def drawn_of(column: pd.Series) -> np.ndarray:
+            return np.array(list(map(matrix, column.to_numpy(float).reshape(results.n_states + 1, -1)[drawn])))
+
+        tests = _with_static(results, contrast, kind)
         found = tests["q"] < LEVEL if kind == "edge" else tests["p_corrected"] <= LEVEL
-        effects, marks = (
-            np.array(list(map(matrix, one.to_numpy(float).reshape(results.n_states + 1, -1)[drawn])))
-            for one in (tests["effect"], found)
-        )
-        effect = Effect(contrast.label, tests["effect_unit"].iloc[0], effects, marks == 1)
+        effect = Effect(contrast.label, tests["effect_unit"].iloc[0], drawn_of(tests["effect"]), drawn_of(found) == 1)
+        if kind == "edge" and len(
+            sets := _with_static(results, contrast, "component").query(f"p_corrected <= {LEVEL}")
+        ):
+            keys = [pd.MultiIndex.from_frame(one[["state", "component"]].astype(float)) for one in (tests, sets)]
+            effect = effect._replace(connected=drawn_of(pd.Series(keys[0].isin(keys[1]))) == 1)
         matrices = np.array([list(map(matrix, own)) for own in values])
         return plot_group_matrices(matrices, _titles(sizes), rows, axis, results.connectivity.features.unit, effect)
 
@@ -101,6 +105,12 @@ def _of_connectivity(
 
     axis = Axis([plain(name, figures.MAX_NAME) for name in networks], np.arange(len(networks) + 1))
     yield "networks", plot("network", np.array([own @ weights for own in means]), axis, of_pairs)
+
+
+def _with_static(results: Results, contrast: Contrast, kind: str) -> pd.DataFrame:
+    """The tests within the states, and after them the static ones, as state 0."""
+    within, static = (rows_of(contrast, getattr(results, f"{start}{kind}_statistics")) for start in ("", "static_"))
+    return pd.concat([within, static.assign(state=0)])
 
 
 def _transitions(results: Results, contrast: Contrast, sizes: pd.Series) -> Figure:

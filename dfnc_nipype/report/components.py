@@ -47,7 +47,7 @@ def plot_components(image: Any, names: Sequence[str], mni: bool = True) -> Figur
     """The axial slice through each map's peak, with the left of the brain on the left."""
     image = nib.as_closest_canonical(image)
     maps = np.asarray(image.dataobj)
-    brain = maps.any(axis=3)
+    brain = np.asarray(maps.any(axis=3))
     anatomy = resample_from_to(template(), (brain.shape, image.affine), order=1).get_fdata() if mni else 0.6 * brain
     anatomy = np.where(anatomy > 0, anatomy / (anatomy.max() or 1), np.nan)
     box = tuple(slice(max(own.min() - 1, 0), own.max() + 2) for own in np.nonzero(brain)[:2])

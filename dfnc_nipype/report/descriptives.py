@@ -184,13 +184,13 @@ def _connectivity(groups: list[_Group], results: Results) -> np.ndarray:
     return np.stack(means, axis=1).astype(np.float32)
 
 
-def _mean(groups: list[_Group], results: Results, name: str, index: tuple[int, ...], seconds: np.ndarray) -> np.ndarray:
+def _mean(groups: list[_Group], results: Results, name: str, index: tuple[Any, ...], seconds: np.ndarray) -> np.ndarray:
     shares = vstack([_run_shares(group, seconds) for group in groups], format="csc")
     n_edges = results.array(name, "r").shape[-1]
     means, size = np.zeros((len(groups), n_edges)), max(_BLOCK_VALUES // n_edges, 1)
     for runs in (slice(first, first + size) for first in range(0, len(seconds), size)):
         # Mapped anew each time, so that the pages read do not add up.
-        means += shares[:, runs] @ np.nan_to_num(results.array(name, "r")[runs, *index])
+        means += shares[:, runs] @ np.nan_to_num(results.array(name, "r")[runs][:, *index])
     means[np.ravel(shares.sum(axis=1)) == 0] = np.nan
     return means
 

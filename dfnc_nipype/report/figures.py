@@ -225,7 +225,7 @@ def plot_measures(metrics: pd.DataFrame, groups: pd.Series | None = None) -> Fig
         A row for each person or run, with the columns ``occupancy_<state>``, ``dwell_time_<state>`` and
         ``transitions_per_minute``, as in ``group/participant_metrics.tsv``. Up to 300 rows of a group get dots.
     groups : pandas.Series with the index of ``metrics``, default=None
-        Each row's group; the eight largest are drawn. Floats with more than three values are cut into thirds.
+        Each row's group; the nine largest are drawn. Floats with more than three values are cut into thirds.
         If None, all rows are one group.
 
     Returns

@@ -41,6 +41,7 @@ class Effect(NamedTuple):
     unit: str
     values: np.ndarray  # rows × n × n
     significant: np.ndarray
+    connected: np.ndarray | None = None  # the cells in significant components, if there are any
 
 
 class Sheet:
@@ -51,7 +52,7 @@ class Sheet:
         self.left, self.top = left, top
         width, height = left + n_columns * (self.side + _GAP) + 0.1, top + n_rows * (self.side + _GAP) + bottom
         self.figure = Figure((width, height))
-        self.axes = self.figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0), autoscale_on=False)
+        self.axes: Any = self.figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0), autoscale_on=False)
         self.axes.set_axis_off()
 
     def corner(self, row: float, column: float) -> tuple[float, float]:
@@ -86,8 +87,10 @@ def plot_group_matrices(
     A significant cell has a dot. In a matrix too large for dots, only those cells are coloured below the diagonal.
     """
     size, titles = means.shape[-1], [*groups, *([effect.title] if effect else [])]
+    if effect and effect.connected is not None:
+        titles.append("Connected sets of edges")
     margin = 0.15 + 0.06 * max(map(len, axis.names))
-    sheet = Sheet(len(rows), len(titles), margin + 0.25, 0.6, margin + 0.1 + _BAR, 2.8 if len(rows) < 4 else 1.9)
+    sheet = Sheet(len(rows), len(titles), margin + 0.25, 0.75, margin + 0.1 + _BAR, 2.8 if len(rows) < 4 else 1.9)
     is_coarse = size <= MAX_MARKED
     scale, extend = _scale(means, False, is_coarse), "neither" if is_coarse else "both"
     if unit == PROBABILITY:  # that of staying would leave no colours for the others
@@ -102,11 +105,13 @@ def plot_group_matrices(
         for row, (values, significant) in enumerate(zip(effect.values, effect.significant, strict=True)):
             hidden = np.tri(size, dtype=bool) & ~significant & (not is_coarse)
             _draw(sheet, row, len(groups), np.where(hidden, np.nan, values), scale, "not tested")
+            if effect.connected is not None:
+                _draw(sheet, row, len(groups) + 1, np.where(effect.connected[row], values, np.nan), scale, "none")
             if is_coarse:
                 dots = sheet.corner(row, len(groups)) + (np.argwhere(significant)[:, ::-1] + 0.5) * sheet.side / size
                 mark = min(7, 36 * sheet.side / size)
                 sheet.axes.plot(*dots.T, "o", color="k", markersize=mark, markeredgecolor="w", markeredgewidth=mark / 7)
-        sheet.colour_bar(len(groups), 1, scale, effect.unit, "neither" if is_coarse else "both")
+        sheet.colour_bar(len(groups), len(titles) - len(groups), scale, effect.unit, "neither" if is_coarse else "both")
     _label(sheet, rows, titles, axis, "to " if unit == PROBABILITY else "")
     return sheet.figure
 
@@ -132,7 +137,7 @@ def _draw(sheet: Sheet, row: int, column: int, matrix: np.ndarray, scale: Scalar
 def _write_values(sheet: Sheet, row: int, column: int, matrix: np.ndarray, scale: ScalarMappable) -> None:
     for place, value in np.ndenumerate(matrix):
         x, y = sheet.corner(row, column) + np.add(place[::-1], 0.5) * sheet.side / len(matrix)
-        colour = "white" if 0.6 < scale.norm(value) <= 1 else "black"
+        colour = "white" if 0.6 < value / scale.get_clim()[1] <= 1 else "black"
         sheet.write(x, y, "n/a" if np.isnan(value) else f"{value:.3f}", 7, color=colour)
 
 
@@ -153,11 +158,22 @@ def _label(sheet: Sheet, rows: Sequence[str], titles: Sequence[str], axis: Axis,
             sheet.write(x - 0.05, y + place, name, 7.5, ha="right")
     for column, title in enumerate(titles):
         x, y = sheet.corner(len(rows), column)
-        sheet.write(x + side / 2, sheet.top - 0.06, _wrapped(title, side, 3), 9 if side > 1.5 else 7.5, va="bottom")
+        sheet.write(
+            x + side / 2,
+            sheet.top - 0.06,
+            _wrapped(title, side, 4),
+            9 if side > 1.5 else min(7.5, 9 * side),
+            va="bottom",
+        )
         for place, name in ticks:
             sheet.write(x + place, y - _GAP + 0.05, before_columns + name, 7.5, va="top", rotation=90)
 
 
 def _wrapped(text: str, inches: float, n_lines: int) -> str:
-    lines = textwrap.wrap(text, max(int(14 * inches), 12), max_lines=n_lines, placeholder="…")
+    """A contrast's term gets a line of its own, if that leaves room for the rest."""
+    width = max(int(14 * inches), 12)
+    parts = text.replace(": ", ":\n").splitlines() if len(text) > width else [text]
+    lines = [line for part in parts for line in textwrap.wrap(part, width)]
+    if len(lines) > n_lines:
+        lines = textwrap.wrap(text, width, max_lines=n_lines, placeholder="…")
     return "\n".join(plain(line, len(line)) for line in lines)

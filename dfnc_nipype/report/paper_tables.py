@@ -40,7 +40,8 @@ def sample_table(results: Results, contrast: Contrast | None) -> Table | None:
     if (table := results.optional("sample")) is None:  # before version 0.5
         return None
     groups = [own for _, own in (rows_of(contrast, table) if contrast else table).groupby("group", sort=False)]
-    shown, rows = groups[:_MAX_GROUPS], []
+    shown = groups[:_MAX_GROUPS]
+    rows: list[list[str]] = []
     places = shown[0].groupby("characteristic", sort=False).cumcount()
     for place, row in zip(places, zip(*(own.itertuples() for own in shown), strict=True), strict=True):
         name, sizes = str(row[0].characteristic), [own["n"].iloc[0] for own in shown]

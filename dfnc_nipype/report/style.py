@@ -12,7 +12,6 @@ WIDTH = 10.0  # inches
 DIVERGING = "RdBu_r"
 DROPPED = "#e4e4e4"
 LEVEL = 0.05  # of significance
-MAX_GROUPS = 8
 MAX_DOTS = 300
 MAX_STATES = 15
 # Okabe and Ito's palette, and then two of Paul Tol's.
@@ -29,8 +28,9 @@ _COLOURS = [
     "#999933",
 ]
 REGION_COLOURS = [colour for colour in _COLOURS if colour != "#000000"]
-# From Paul Tol's muted scheme, and a grey. No state has one of them.
-GROUP_COLOURS = ["#332288", "#CC6677", "#44AA99", "#DDCC77", "#117733", "#AA4499", "#88CCEE", "#777777"]
+# From Paul Tol's muted scheme, a grey and a brown. No state has one of them.
+GROUP_COLOURS = ["#332288", "#CC6677", "#44AA99", "#DDCC77", "#117733", "#AA4499", "#88CCEE", "#777777", "#661100"]
+MAX_GROUPS = len(GROUP_COLOURS)
 
 
 def colours(count: int) -> list[Any]:
@@ -67,5 +67,8 @@ def group_legend(figure: Figure, sizes: Mapping[Any, int]) -> None:
     if len(sizes) > 1:
         labels = [f"{plain(name, 30)} (n = {size:,})" for name, size in sizes.items()]
         patches = [Patch(color=colour) for colour in GROUP_COLOURS[: len(labels)]]
-        size = min(10, 270 / max(map(len, labels))) if len(labels) > 2 else 10  # so that four fit across
-        figure.legend(patches, labels, loc="upper center", ncols=4, frameon=False, fontsize=size, handlelength=1)
+        n_columns = 5 if len(labels) > 8 else 4
+        size = min(10, 1080 / n_columns / max(map(len, labels))) if len(labels) > 2 else 10  # so that they fit across
+        figure.legend(
+            patches, labels, loc="upper center", ncols=n_columns, frameon=False, fontsize=size, handlelength=1
+        )

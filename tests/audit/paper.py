@@ -68,9 +68,8 @@ def check_paper(ledger, figures, contrasts, compares=lambda label, group: True):
         described += [key | {"measure": name} | moments(found[name].tolist()) for name in measure_columns(k)]
         for i, j in product(range(1, k + 1), repeat=2):
             transitions.append(key | {"from_state": i, "to_state": j} | moments(found[f"transition_{i}_{j}"].tolist()))
-    levels = ledger.read("group/sample.tsv")["level"]
-    assert levels.fillna("").tolist() == pd.DataFrame(sample)["level"].fillna("").tolist()
-    ledger.table("group/sample", pd.DataFrame(sample).assign(level=levels.astype(object).where(levels.notna(), None)))
+    sample = pd.DataFrame(sample)
+    ledger.table("group/sample", sample.assign(level=sample["level"].astype(object).replace(np.nan, None)))
     ledger.table("group/sample_people", people)
     ledger.table("group/transitions", transitions)
     if None in contrasts:
@@ -192,6 +191,12 @@ def check_connectivity(ledger, of_edges, of_networks, label, names, means):
     regions = [name for network in networks for name in nodes["name"][nodes["network"] == network]]
     ends = [(nodes["name"][i], nodes["name"][j]) for i, j in zip(*np.triu_indices(len(nodes), 1), strict=True)]
     network_of = dict(zip(nodes["name"], nodes["network"], strict=True))
+    sets = {
+        (row.get("state", n_rows), row["component"])
+        for start in ("", "static_")
+        for row in of_contrast(ledger, f"{start}component_statistics", label).to_dict("records")
+        if row["p_corrected"] <= 0.05
+    }
     for axes, kind, end, order, block in (
         (of_edges, "edge", "region", regions, str),
         (of_networks, "network", "network", networks, network_of.get),
@@ -201,28 +206,32 @@ def check_connectivity(ledger, of_edges, of_networks, label, names, means):
             if chosen := [place for place, pair in enumerate(ends) if set(map(block, pair)) == {order[i], order[j]}]:
                 expected[..., i, j] = means[..., chosen].mean(axis=2)
         effects, marks = np.full(expected.shape[1:], np.nan), np.zeros(expected.shape[1:], bool)
+        connected = np.full(expected.shape[1:], np.nan)
         tests = [of_contrast(ledger, f"{start}{kind}_statistics", label) for start in ("", "static_")]
         for test in pd.concat([tests[0], tests[1].assign(state=n_rows)]).to_dict("records"):
             i, j = (order.index(test[f"{end}_{side}"]) for side in "ab")
             cells = (test["state"] - 1, [i, j], [j, i])
             effects[cells], marks[cells] = test["effect"], test.get("q", 1) < 0.05 or test.get("p_corrected", 1) <= 0.05
-        check_sheet(axes, names, expected, effects, marks)
+            if (test["state"], test.get("component")) in sets:
+                connected[cells] = test["effect"]
+        check_sheet(axes, names, expected, effects, marks, connected[: n_rows * np.isfinite(connected).any()])
 
 
-def check_sheet(all_axes, names, means, effects, marks):
+def check_sheet(all_axes, names, means, effects, marks, connected=()):
     """Panels are found by where they lie: a column for each group under its name, and then the effect."""
     axes, n_rows, size = all_axes[0], means.shape[1], means.shape[2]
     images = sorted(axes.images, key=lambda image: (image.get_extent()[0], image.get_extent()[3]))
     drawn = [image.get_array().filled(np.nan) for image in images]
-    compare(drawn, np.concatenate([*means, effects]), 2e-4, "matrices")
-    assert {image.get_clim() for image in images[:-n_rows]} == {all_axes[1].get_xlim()}
-    assert {image.get_clim() for image in images[-n_rows:]} == {all_axes[2].get_xlim()}
+    compare(drawn, np.array([*np.concatenate(means), *effects, *connected]), 2e-4, "matrices")
+    first = len(names) * n_rows
+    assert {image.get_clim() for image in images[:first]} == {all_axes[1].get_xlim()}
+    assert {image.get_clim() for image in images[first:]} == {all_axes[2].get_xlim()}
     for name, image in zip(names, images[::n_rows], strict=False):
         left, right, _, top = image.get_extent()
         above = [text.get_text() for text in axes.texts if left < text._x < right and text._y < top]
         assert [text.replace("\n", " ") for text in above] == [name]
     dots = np.vstack([line.get_xydata() for line in axes.lines])
-    for image, own in zip(images[-n_rows:], marks, strict=True):
+    for image, own in zip(images[first : first + n_rows], marks, strict=True):
         left, right, bottom, top = image.get_extent()
         cells = np.floor((dots - [left, top]) / [right - left, bottom - top] * size)[:, ::-1]
         assert [cell for cell in cells.tolist() if 0 <= cell[0] < size] == np.argwhere(own).tolist()
