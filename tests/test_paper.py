@@ -141,7 +141,9 @@ def test_surface_regions_lie_on_their_own_side_and_end(n_vertices):
     left, right = (load_fsaverage()["inflated"].parts[side].coordinates for side in ("left", "right"))
     labels = np.zeros((2, n_vertices), int)
     labels[0, :10242] = (left[:, 0] < left[:, 0].mean() - 15) & (left[:, 1] > 20)
-    labels[1, :10242] = 2 * ((right[:, 0] < right[:, 0].mean() - 20) & (right[:, 2] > 15) & (right[:, 2] < 35))
+    labels[1, :10242] = 2 * (
+        (right[:, 0] < right[:, 0].mean() - 20) & (np.abs(right[:, 2] - 25) < 10) & (np.abs(right[:, 1]) < 40)
+    )
     canvas = FigureCanvasAgg(plot_surface_regions(Grid.of_hemispheres(n_vertices, n_vertices), labels.ravel()))
     canvas.draw()
     red, green, blue = np.moveaxis(np.asarray(canvas.buffer_rgba())[..., :3].astype(int), 2, 0)

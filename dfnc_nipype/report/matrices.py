@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from dfnc_nipype.report.style import DIVERGING, DROPPED, WIDTH, add_axes, colour_limit, plain
+from dfnc_nipype.report.style import CELLS, DIVERGING, DROPPED, WIDTH, add_axes, colour_limit, plain
 
 ETA_SQUARED = "partial eta squared"
 PROBABILITY = "probability per window"
@@ -62,7 +62,7 @@ class Sheet:
         """It takes these ``shares`` of the panel's width and height, in the middle of its foot."""
         (x, y), (width, height) = self.corner(row, column), np.multiply(shares, self.side)
         left, foot = x + (self.side - width) / 2, y + self.side
-        style = {"cmap": scale.cmap, "norm": scale.norm, "interpolation": "none", "interpolation_stage": "rgba"}
+        style = {"cmap": scale.cmap, "norm": scale.norm} | CELLS
         self.axes.imshow(matrix, extent=(left, left + width, foot, foot - height), aspect="auto", **style)
 
     def write(self, x: float, y: float, text: str, size: float = 9, **style: Any) -> None:
@@ -90,7 +90,7 @@ def plot_group_matrices(
     if effect and effect.connected is not None:
         titles.append("Connected sets of edges")
     margin = 0.15 + 0.06 * max(map(len, axis.names))
-    sheet = Sheet(len(rows), len(titles), margin + 0.25, 0.75, margin + 0.1 + _BAR, 2.8 if len(rows) < 4 else 1.9)
+    sheet = Sheet(len(rows), len(titles), margin + 0.25, 0.75, margin + 0.1 + _BAR, 2.4 if len(rows) < 4 else 1.7)
     is_coarse = size <= MAX_MARKED
     scale, extend = _scale(means, False, is_coarse), "neither" if is_coarse else "both"
     if unit == PROBABILITY:  # that of staying would leave no colours for the others

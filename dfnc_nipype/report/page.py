@@ -1,36 +1,27 @@
 """The report: one self-contained page, with its figures also as files."""
 
-import base64
-import io
-import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import jinja2
-import matplotlib
 from matplotlib.figure import Figure
 
 from dfnc_nipype.core.sampling import evenly_spaced
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.derivatives import FORMAT_VERSION
-from dfnc_nipype.io.files import Place, StrPath, read_json, under, write_bytes, write_json, write_text
+from dfnc_nipype.io.files import Place, StrPath, read_json, under, write_json, write_text
 from dfnc_nipype.io.images import open_image
 from dfnc_nipype.report import brains, components, contrasts, figures, findings, paper_tables, surfaces, wording
 from dfnc_nipype.report.comparisons import contrast_figures
 from dfnc_nipype.report.matrices import MAX_MARKED
 from dfnc_nipype.report.methods import methods_text
 from dfnc_nipype.report.people import MAX_LINES
+from dfnc_nipype.report.saving import save_figure
 from dfnc_nipype.report.style import MAX_GROUPS, MAX_STATES
 from dfnc_nipype.report.tables import excluded_regions, excluded_runs, site_word
 from dfnc_nipype.results import Results, load_results
 from dfnc_nipype.statistics.options import NullOptions
 
-_DPI = 300
-_FORMATS: dict[str, dict[str, Any]] = {
-    "pdf": {"metadata": {"CreationDate": None}},
-    "png": {"pil_kwargs": {"compress_level": 3}},
-}
 _MAX_SEQUENCES = 120
 _MAX_IN_ORDER = 40
 
@@ -72,7 +63,7 @@ def render_report(results: Results, place: Place) -> str:
         )
     summary = {"warnings": list(findings.warnings(results)), "findings": list(findings.findings(results))}
     text, references = methods_text(results)
-    images = {name: _save(place, name, figure) for name, figure in _figures(results)}
+    images = {name: save_figure(place, name, figure) for name, figure in _figures(results)}
     write_json(place(paths.SUMMARY), summary)
     write_text(place(paths.CITATION), "\n\n".join([text, *references]).replace("<", "&lt;") + "\n")
 
@@ -141,14 +132,3 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
 def _numbered(name: str, number: int) -> str:
     """A figure's name for a contrast, which counts from 1."""
     return name if number == 1 else f"{name}-{number}"
-
-
-def _save(place: Place, name: str, figure: Figure) -> str:
-    """Write the figure as PNG and PDF, and return the PNG as a data URL."""
-    for extension, options in _FORMATS.items():
-        stream = io.BytesIO()
-        with warnings.catch_warnings(), matplotlib.rc_context({"pdf.fonttype": 42}):  # TrueType, which stays editable
-            warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-            figure.savefig(stream, format=extension, dpi=_DPI, **options)
-        write_bytes(place(f"{paths.FIGURES}/{name}.{extension}"), stream.getvalue())
-    return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
