@@ -14,7 +14,6 @@ from dfnc_nipype.core.edges import edges_to_matrix
 from dfnc_nipype.report.matrices import Axis
 from dfnc_nipype.report.people import draw_dots
 from dfnc_nipype.report.style import (
-    CELLS,
     DIVERGING,
     DROPPED,
     WIDTH,
@@ -123,7 +122,7 @@ def plot_states(
         corner = ((margin + column * side) / width, (margin + (n_rows - 1 - row) * (side + 0.25)) / height)
         axes = figure.add_axes((*corner, (side - 0.12) / width, (side - 0.12) / height))
         image = axes.imshow(
-            edges_to_matrix(edges)[np.ix_(order, order)], cmap=DIVERGING, vmin=-limit, vmax=limit, **CELLS
+            edges_to_matrix(edges)[np.ix_(order, order)], cmap=DIVERGING, vmin=-limit, vmax=limit, interpolation="none"
         )
         if len(names) < min(len(order), _MAX_TICKS):
             for draw in (axes.hlines, axes.vlines):
@@ -150,7 +149,9 @@ def plot_region_states(
     height = bottom + up + 0.15
     figure, limit = Figure((WIDTH, height)), colour_limit(centroids)
     axes = figure.add_axes((left / WIDTH, bottom / height, across / WIDTH, up / height))
-    image = axes.imshow(centroids[:, order], cmap=DIVERGING, vmin=-limit, vmax=limit, aspect="auto", **CELLS)
+    image = axes.imshow(
+        centroids[:, order], cmap=DIVERGING, vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
+    )
     if len(names) < min(len(order), _MAX_TICKS):
         axes.vlines(bounds[1:-1] - 0.5, -0.5, len(centroids) - 0.5, color="k", linewidth=0.5)
     axes.set_xticks(*Axis(names, bounds).ticks(across), rotation=90, fontsize=7.5)
@@ -201,8 +202,8 @@ def plot_sequences(sequences: dict[str, pd.DataFrame], n_states: int) -> Figure:
         vmin=-0.5,
         vmax=n_states + 0.5,
         aspect="auto",
+        interpolation="none",
         extent=extent,
-        **CELLS,
     )
     axes.set_yticks(range(len(names)), names, fontsize=7.5)
     axes.set_xlabel("Start of the window (minutes)")

@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from dfnc_nipype.report.style import CELLS, DIVERGING, DROPPED, WIDTH, add_axes, colour_limit, plain
+from dfnc_nipype.report.style import DIVERGING, DROPPED, WIDTH, add_axes, colour_limit, plain
 
 ETA_SQUARED = "partial eta squared"
 PROBABILITY = "probability per window"
@@ -62,7 +62,7 @@ class Sheet:
         """It takes these ``shares`` of the panel's width and height, in the middle of its foot."""
         (x, y), (width, height) = self.corner(row, column), np.multiply(shares, self.side)
         left, foot = x + (self.side - width) / 2, y + self.side
-        style = {"cmap": scale.cmap, "norm": scale.norm} | CELLS
+        style = {"cmap": scale.cmap, "norm": scale.norm, "interpolation": "none"}
         self.axes.imshow(matrix, extent=(left, left + width, foot, foot - height), aspect="auto", **style)
 
     def write(self, x: float, y: float, text: str, size: float = 9, **style: Any) -> None:
@@ -106,7 +106,8 @@ def plot_group_matrices(
             hidden = np.tri(size, dtype=bool) & ~significant & (not is_coarse)
             _draw(sheet, row, len(groups), np.where(hidden, np.nan, values), scale, "not tested")
             if effect.connected is not None:
-                _draw(sheet, row, len(groups) + 1, np.where(effect.connected[row], values, np.nan), scale, "none")
+                verdict = "none" if np.isfinite(values).any() else "not tested"
+                _draw(sheet, row, len(groups) + 1, np.where(effect.connected[row], values, np.nan), scale, verdict)
             if is_coarse:
                 dots = sheet.corner(row, len(groups)) + (np.argwhere(significant)[:, ::-1] + 0.5) * sheet.side / size
                 mark = min(7, 36 * sheet.side / size)

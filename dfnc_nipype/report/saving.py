@@ -24,7 +24,7 @@ def save_figure(place: Place, name: str, figure: Figure) -> str:
     """Write the figure as PNG and PDF, and return the PNG as a data URL."""
     for extension, options in _FORMATS.items():
         stream = io.BytesIO()
-        with warnings.catch_warnings(), matplotlib.rc_context({"text.hinting": "none"}), _editable_text():
+        with warnings.catch_warnings(), _editable_text():
             warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
             figure.savefig(stream, format=extension, dpi=_DPI, **options)
         write_bytes(place(f"{paths.FIGURES}/{name}.{extension}"), stream.getvalue())

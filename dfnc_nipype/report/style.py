@@ -10,7 +10,6 @@ from matplotlib.patches import Patch
 
 WIDTH = 10.0  # inches
 DIVERGING = "RdBu_r"
-CELLS: dict[str, Any] = {"interpolation": "none", "interpolation_stage": "rgba"}  # coloured before they are enlarged
 DROPPED = "#e4e4e4"
 LEVEL = 0.05  # of significance
 MAX_DOTS = 300
