@@ -25,6 +25,13 @@ class Basis(NamedTuple):
             fitted += values @ self.local @ self.local.T
         return np.subtract(values, fitted, out=fitted)
 
+    def with_local(self, columns: np.ndarray) -> "Basis":
+        """With only these of the sparse columns."""
+        local = self.local[:, columns]
+        if len(columns) <= _MAX_DENSE:
+            return Basis(np.hstack([self.dense, local.toarray()]), local[:, :0])
+        return Basis(self.dense, local)
+
     def extended(self, columns: np.ndarray) -> "Basis":
         """With the directions that the columns add, after the others."""
         sizes = np.linalg.norm(columns, axis=0)
@@ -44,9 +51,7 @@ def group_basis(n_rows: int, layers: list[tuple[np.ndarray, np.ndarray]]) -> Bas
             scaled = columns / np.maximum(np.abs(columns).max(axis=0), 1e-300)
             own = _within_groups(groups, basis.residuals(scaled.T).T)
             basis = basis._replace(local=sparse.hstack([basis.local, own], format="csr"))
-    if basis.local.shape[1] <= _MAX_DENSE:
-        return Basis(basis.local.toarray(), sparse.csr_array((n_rows, 0)))
-    return basis
+    return basis.with_local(np.arange(basis.local.shape[1]))
 
 
 def summing(groups: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_array:

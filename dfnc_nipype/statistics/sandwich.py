@@ -24,10 +24,11 @@ class Sandwich:
         # A cluster that alone determines a coefficient leaves no residual to judge it by.
         self.rests_on_one_cluster = False
         scales = np.abs(estimator).max(axis=1)
-        shared = _shared_columns(basis.local, clusters)
-        # The covariance is the same for residuals of this part of the basis.
-        self.needed = basis if shared.size else basis._replace(local=basis.local[:, :0])
-        for rows, directions, leverages in _leverages(np.hstack([basis.dense, shared]), clusters):
+        # A column that lies within one cluster, as a person's mean does, has no bearing on the covariance.
+        n_owners = (summing(clusters).T @ abs(basis.local) > 0).sum(axis=0)
+        self.needed = basis.with_local(np.flatnonzero(n_owners > 1))
+        columns = np.hstack([self.needed.dense, _packed(self.needed.local, clusters)])
+        for rows, directions, leverages in _leverages(columns, clusters):
             along = np.einsum("qcr,crd->cdq", estimator[:, rows], directions)
             is_fitted = leverages > 1 - _TINY
             self.rests_on_one_cluster |= bool((np.abs(along[is_fitted]) > 1e-6 * scales).any())
@@ -87,17 +88,12 @@ def _leverages(columns: np.ndarray, clusters: np.ndarray) -> Iterator[tuple[np.n
             yield rows, directions, lengths**2
 
 
-def _shared_columns(local: sparse.csr_array, clusters: np.ndarray) -> np.ndarray:
-    """Each cluster's stretches of the sparse columns, side by side.
-
-    Columns that lie within one cluster are left out: neither the estimator nor the residuals have any part in them.
-    """
+def _packed(local: sparse.csr_array, clusters: np.ndarray) -> np.ndarray:
+    """Each cluster's stretches of the sparse columns, side by side."""
     entries, width = local.tocoo(), max(local.shape[1], 1)
     stretches, stretch = np.unique(clusters[entries.row] * width + entries.col, return_inverse=True)
-    owners, columns = np.divmod(stretches, width)
-    is_shared = np.bincount(columns)[columns] > 1
-    before = is_shared.cumsum() - is_shared
-    places, kept = before - before[np.searchsorted(owners, owners)], is_shared[stretch]
-    packed = np.zeros((len(clusters), places[is_shared].max(initial=-1) + 1))
-    packed[entries.row[kept], places[stretch[kept]]] = entries.data[kept]
+    owners = stretches // width
+    places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    packed = np.zeros((len(clusters), places.max(initial=-1) + 1))
+    packed[entries.row, places[stretch]] = entries.data
     return packed
