@@ -120,6 +120,7 @@ def test_the_participants_table_shows_that_each_file_is_a_person(tmp_path):
         ("sub-0{0}_run-0{1}.tsv", "fd/sub-{0}_task-rest_run-{1}.txt", ("*.tsv", "*.txt")),
         ("p0{0}/r{1}/ts.tsv", "p0{0}/r{1}/movement.txt", ("{participant}/r{run}/ts.tsv", "movement.txt")),
         ("p0{0}_{1}.tsv", "fd/{1}/P{0}.txt", ("{participant}_{run}.tsv", "fd/{run}/{participant}.txt")),
+        ("sub-{0}{1}_aal27_ts.tsv", "sub-{0}{1}/sub-{0}{1}_fd.txt", ("*.tsv", "*.txt")),
         ("ts_{0}{1}.tsv", "fd/{0}{1}_power.txt", ("*.tsv", "*.txt")),
     ],
 )

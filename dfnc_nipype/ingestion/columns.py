@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from dfnc_nipype.errors import InputError, suggest
 from dfnc_nipype.ingestion.runs import Layout
@@ -107,14 +108,9 @@ def _by_name(
     if listed == list(names):
         return list(range(len(names)))
     # Programs turn punctuation into their own, and CONN puts the atlas before the name.
-    for spell in (str.casefold, column_key, lambda name: column_key(name.partition(".")[2] or name)):
-        known: dict[str, set[int]] = {}
-        for place, name in (*enumerate(names), *enumerate(headings)):
-            known.setdefault(spell(name), set()).add(place)
-        if any(found := [known.get(spell(name), set()) for name in listed]) and (
-            all(found) or spell is not str.casefold
-        ):
-            break
+    spellings = (str, str.casefold, column_key, lambda name: column_key(name.partition(".")[2] or name))
+    attempts = (_places_of(listed, [names, headings], spell) for spell in spellings)
+    found = max(attempts, key=lambda attempt: sum(map(bool, attempt)))
     if not any(found):
         return None
     if twice := [name for name, own in zip(listed, found, strict=True) if len(own) > 1]:
@@ -124,6 +120,13 @@ def _by_name(
         name = listed[places.index(None)]
         raise InputError(f"{path}: no region is called {name!r}.{suggest(name, names)} Correct or remove that row.")
     return places
+
+
+def _places_of(listed: list[str], known: list[Sequence[str]], spell: Callable[[str], str]) -> list[set[int]]:
+    places: dict[str, set[int]] = {}
+    for place, name in chain(*map(enumerate, known)):
+        places.setdefault(spell(name), set()).add(place)
+    return [places.get(spell(name), set()) for name in listed]
 
 
 def _by_index(path: str, indices: list[int], headings: Sequence[str], regions: list[int]) -> list[int | None]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dfnc_nipype.ingestion.ids import People, loose, matching_labels
@@ -11,20 +10,22 @@ from dfnc_nipype.ingestion.patterns import Found
 from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.names import stem, within
 
+_WORD, _LETTERS_OR_DIGITS = re.compile(r"[^\W_]+"), re.compile(r"[^\W\d_]+|\d+")
+
 
 def pair_motion(runs: Sequence[Run], found: Found, root: str) -> dict[str, list[str]]:
     """The files that fit each run and no other, by the run's name."""
     entities = {path: path_entities(path, given, root) for path, given in found.items()}
     named = {path: own for path, own in entities.items() if "sub" in own}
     pairs: dict[str, list[str]] = {}
-    words = {path: Counter(_words(path, root)) for path in found}
+    words = {path: set(_words(path, root, _WORD)) for path in found}
     anybodys = set().union(*words.values())
     everybodys = anybodys.intersection(*words.values())
 
     def is_anothers(path: str, run: Run) -> bool:
         """Where other files have a word of the run's path, such as pre, this one has one of its own, such as post."""
-        ours, theirs = Counter(_words(run.source, root)), words[path]
-        return not found[path] and bool((theirs - ours).keys() - everybodys and (ours - theirs).keys() & anybodys)
+        ours, theirs = set(_words(run.source, root, _WORD)), words[path]
+        return not found[path] and bool(theirs - ours - everybodys and (ours - theirs) & anybodys)
 
     for run, path in _by_entities(runs, named):
         if not is_anothers(path, run):
@@ -73,5 +74,5 @@ def _telling_words(names: list[list[str]], others: list[list[str]]) -> list[str]
     return [" ".join(word for word in words if word not in of_kind or word.isdigit()) for words in names]
 
 
-def _words(path: str, root: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|\d+", loose(os.path.join(os.path.dirname(within(root, path)), stem(path))))
+def _words(path: str, root: str, word: re.Pattern[str] = _LETTERS_OR_DIGITS) -> list[str]:
+    return word.findall(loose(os.path.join(os.path.dirname(within(root, path)), stem(path))))
