@@ -10,19 +10,31 @@ from dfnc_nipype.ingestion.patterns import Found
 from dfnc_nipype.ingestion.runs import Run
 from dfnc_nipype.io.names import stem, within
 
+_WORD, _LETTERS_OR_DIGITS = re.compile(r"[^\W_]+"), re.compile(r"[^\W\d_]+|\d+")
+
 
 def pair_motion(runs: Sequence[Run], found: Found, root: str) -> dict[str, list[str]]:
     """The files that fit each run and no other, by the run's name."""
     entities = {path: path_entities(path, given, root) for path, given in found.items()}
     named = {path: own for path, own in entities.items() if "sub" in own}
     pairs: dict[str, list[str]] = {}
+    words = {path: set(_words(path, root, _WORD)) for path in found}
+    anybodys = set().union(*words.values())
+    everybodys = anybodys.intersection(*words.values())
+
+    def is_anothers(path: str, run: Run) -> bool:
+        """Where other files have a word of the run's path, such as pre, this one has one of its own, such as post."""
+        ours, theirs = set(_words(run.source, root, _WORD)), words[path]
+        return not found[path] and bool(theirs - ours - everybodys and (ours - theirs) & anybodys)
+
     for run, path in _by_entities(runs, named):
-        pairs.setdefault(run.name, []).append(path)
+        if not is_anothers(path, run):
+            pairs.setdefault(run.name, []).append(path)
     for run in runs:  # a run's own file comes before one that names only its person
         if fitting := [path for path in pairs.get(run.name, []) if entities[path].keys() == run.entities.keys()]:
             pairs[run.name] = fitting
     for run, paths in _by_place(runs, [path for path in found if path not in named], root):
-        pairs.setdefault(run.name, paths)
+        pairs.setdefault(run.name, [path for path in paths if not is_anothers(path, run)])
     return pairs
 
 
@@ -62,5 +74,5 @@ def _telling_words(names: list[list[str]], others: list[list[str]]) -> list[str]
     return [" ".join(word for word in words if word not in of_kind or word.isdigit()) for words in names]
 
 
-def _words(path: str, root: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|\d+", loose(os.path.join(os.path.dirname(within(root, path)), stem(path))))
+def _words(path: str, root: str, word: re.Pattern[str] = _LETTERS_OR_DIGITS) -> list[str]:
+    return word.findall(loose(os.path.join(os.path.dirname(within(root, path)), stem(path))))
