@@ -96,7 +96,7 @@ def edges():
 
 def harmonised_differ(n_states, own, effect, seed):
     """As the product does it; and with the states fitted to windows that keep the contrast's effect."""
-    people = cohorts.two_sites(np.random.default_rng(seed), n_states, effect, own=own)[0]
+    people = cohorts.two_sites(np.random.default_rng(seed), n_states, effect, own=own, size=40, n_regions=40)[0]
     options, read_offset = {"n_states": 2, "harmonise": "site"}, SiteOffset.read
     ((tests, edges),) = analyse(people, options)
     with mock.patch.object(SiteOffset, "read", lambda offset, fitting=False: read_offset(offset)):
@@ -106,9 +106,9 @@ def harmonised_differ(n_states, own, effect, seed):
 
 def harmonisation():
     cases = {
-        "One state, and people unlike": (N_COHORTS // 3, 1, 0.5, 0),
-        "Two states, and people alike": (N_COHORTS // 5, 2, 0.2, 0),
-        "**Planted**: B prefers one of two states": (N_COHORTS // 20, 2, 0.2, 0.4),
+        "One state, and people unlike": (N_COHORTS // 5, 1, 0.5, 0),
+        "Two states, and people alike": (N_COHORTS // 10, 2, 0.2, 0),
+        "**Planted**: B prefers one of two states": (N_COHORTS // 30, 2, 0.2, 0.4),
     }
     rows = []
     for name, (n_cohorts, *case) in cases.items():
