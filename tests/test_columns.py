@@ -187,3 +187,23 @@ def test_lists_and_labels_may_be_workbooks(tmp_path):
     pd.DataFrame({"Subject": [3.0, 1.0]}).to_excel(path, index=False)
     runs = find(tmp_path, timeseries="*.tsv", tr=2, exclude=path).runs
     assert [run.name for run in runs if run.problem] == ["sub-1", "sub-3"]
+
+
+def test_spellings_of_a_network_are_one(tmp_path):
+    (path := tmp_path / "nodes.csv").write_text("index,network\n1,sc.\n2,SC\n3,SC\n4,VI\n")
+    assert [row["network"] for row in read_nodes(path)] == ["SC", "SC", "SC", "VI"]
+
+
+def test_a_selection_outlives_its_input_and_no_other_passes_for_it(dfnc, tmp_path, out):
+    (root := tmp_path / "in").mkdir()
+    save(root, range(1, 13))
+    flags = ["--timeseries", "*.tsv", "--tr", 2, "--nodes", nodes := tmp_path / "nodes.txt"]
+    nodes.write_text("9\n2\n5\n")
+    dfnc(root, out, "group", *flags, "--n-states", 2)
+    for path in root.iterdir():
+        path.unlink()
+        path.symlink_to("absent")
+    dfnc(root, out, "group", *flags, "--n-states", 3)
+    assert read(out / "group/nodes.tsv")["name"].tolist() == ["region_9", "region_2", "region_5"]
+    nodes.write_text("9\n2\n6\n")
+    assert "must be fetched again" in dfnc(root, out, "group", *flags, status=2)

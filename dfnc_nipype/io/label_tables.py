@@ -107,6 +107,14 @@ def named(name: str) -> dict[str, str]:
     return {"name": name} | ({"network": network} if (network := network_in_name(name)) else {})
 
 
+def read_networks(table: dict[str, list[str]]) -> list[str] | None:
+    """A table's column of networks. Spellings that differ in case or in a final point take the commonest."""
+    cells, usual = first_column(table, NETWORK_COLUMNS), dict[str, str]()
+    for cell, _ in Counter(cells).most_common():
+        usual.setdefault(cell.casefold().rstrip("."), cell)
+    return cells and [usual[cell.casefold().rstrip(".")] for cell in cells]
+
+
 def network_in_name(name: str) -> str:
     match = re.match(r"\d+Networks_[LR]H_([A-Za-z]+)", name, re.IGNORECASE)  # Schaefer's names
     return match[1] if match else ""
@@ -147,7 +155,7 @@ def _text_labels(path: StrPath) -> tuple[list[int], list[str], list[str] | None]
             f"{path}: names are matched to labels by id, and this table has no full column of whole-number ids "
             "beside one of names. Give it columns called index and name."
         )
-    return values.astype(int).tolist(), column, first_column(table, NETWORK_COLUMNS)
+    return values.astype(int).tolist(), column, read_networks(table)
 
 
 def _xml_labels(path: StrPath) -> tuple[list[int], list[str], None]:

@@ -13,6 +13,7 @@ from dfnc_nipype.io.label_tables import (
     listed_numbers,
     network_in_name,
     read_labels,
+    read_networks,
 )
 from dfnc_nipype.io.tables import column_key, first_column, read_columns, read_lines, read_rows
 
@@ -56,7 +57,7 @@ def _with_header(path: StrPath) -> list[Row]:
     counts = {heading: _numbers(cells) for heading, cells in table.items()}
     words = {heading: cells for heading, cells in table.items() if not all(map(is_number, cells))}
     names = first_column(words, NAME_COLUMNS) or first_column(table, NAME_COLUMNS)
-    columns: dict[str, Any] = {"name": names, "network": first_column(table, NETWORK_COLUMNS)}
+    columns: dict[str, Any] = {"name": names, "network": read_networks(table)}
     others = [heading for heading in NAME_COLUMNS if heading in table and table[heading] is not names]
     for key, headings in (("index", [*_INDEX_COLUMNS, *others]), ("column", ["column"])):
         columns[key] = next((counts[heading] for heading in headings if counts.get(heading)), None)
