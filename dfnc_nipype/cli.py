@@ -77,10 +77,9 @@ def make_settings(given: dict[str, Any], config_file: str | None) -> Settings:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    if "--sbatch-args" in words[:-1]:  # its value starts with dashes
-        place = words.index("--sbatch-args")
-        words[place : place + 2] = ["=".join(words[place : place + 2])]
+    words = _joined(sys.argv[1:] if argv is None else argv, "--sbatch-args")  # its value starts with dashes
+    if words[:1] and words[0].startswith("-"):  # INPUT is yet to come, and is no second term
+        words = _joined(words, "--contrast")
     given = vars(build_parser().parse_args(words))
     level, config_file = given.pop("level"), given.pop("config_file", None)
     switches = {name for name in _SWITCHES if given.pop(name, False)}
@@ -107,6 +106,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
+
+
+def _joined(words: Sequence[str], option: str) -> list[str]:
+    """With the option and the word after it as one, so that it takes just that word."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-1:] == [option]:
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def _dispatch(given: dict[str, Any], config_file: str | None, level: str, switches: set[str]) -> None:

@@ -364,3 +364,33 @@ def test_a_contrast_as_earlier_versions_stored_it_is_read_and_reported(dfnc, tri
     finding = json.loads((tmp_path / "again/logs/summary.json").read_text())["findings"][1]
     assert finding.startswith("Test of session: 3 - 1")
     assert finding in printed
+
+
+@pytest.mark.parametrize(("more", "ageing"), [([], 1), (["dx:age"], 0)])
+def test_a_covariate_may_alter_the_change_if_it_changes_itself_or_is_in_a_contrast(more, ageing):
+    table = cohort(42, 2, missed=0)
+    table["age"] += 20 * (table["dx"] == "B")
+    table["y"] += table["age"] * table["session"]
+    people = table.assign(y=table.groupby("participant_id")["y"].diff()).dropna()
+    expected = smf.ols("y ~ dx + age", people).fit(cov_type="HC2")
+    table["age"] += ageing * table["session"]
+    found = results_of(table, contrast=["dx:session", *more], covariates="age").iloc[0]
+    assert found[["effect", "statistic"]].tolist() == pytest.approx(
+        [expected.params["dx[T.B]"], expected.tvalues["dx[T.B]"]]
+    )
+
+
+def test_effect_sizes_are_of_people_however_their_runs_are_split():
+    table = cohort(42, 3, missed=0)
+    for term in ("dx", "age"):
+        pooled, split = (results_of(table, contrast=term, covariates=own).iloc[0] for own in ((), "session"))
+        assert split["effect_size"] == pytest.approx(pooled["effect_size"])
+    tasks = pd.concat([table.assign(task="a"), table.assign(task="b", y=table["y"].to_numpy()[::-1] + 1)])
+    changes = tasks.groupby(["task", "participant_id"])["y"].mean().unstack().diff().iloc[1]
+    found = results_of(tasks.reset_index(drop=True), contrast="task", covariates="session").iloc[0]
+    assert found["effect_size"] == pytest.approx(changes.mean() / changes.std())
+
+
+def test_a_contrast_may_stand_before_input(dfnc, signals, out):
+    (signals.root / "participants.tsv").write_text("id\tdx\n" + "".join(f"0{n}\t{'ab'[n % 2]}\n" for n in range(1, 7)))
+    assert "6 runs" in dfnc("--contrast", "dx", signals.root, out, "group", *signals.flags, "--dry-run")

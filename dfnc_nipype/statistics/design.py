@@ -84,7 +84,9 @@ def _plan(sample: Sample, term: Term, within: bool) -> Planned:
     along_keys = sample.changes_along(term.keys) if within else set()
     along = np.hstack([np.empty((len(rows), 0)), *(own for keys, own in columns.items() if set(keys) <= along_keys)])
     tested, nuisance = _split(sample, term, columns, people, within)
-    nuisance += [crossed(columns[key,], along, people) for key in sample.covariates if key not in sample.changing]
+    for key in sample.altering(term.keys) if within else ():
+        means = between_and_within(columns[key,], people)[0]
+        nuisance.append(crossed(means, along, people))
 
     sizes = [n_levels(values[key]) for key in term.keys]
     _, weights = pairwise(sizes)

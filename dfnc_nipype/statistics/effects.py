@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from dfnc_nipype.statistics.linear_model import Fit, RobustModel, combined
+from dfnc_nipype.statistics.projection import group_means
 
 _LARGEST_SHIFT = 9999
 
@@ -37,12 +38,12 @@ def term_effect(model: RobustModel, fit: Fit) -> np.ndarray:
 
 def _single(model: RobustModel, fit: Fit, combinations: np.ndarray, dof: np.ndarray) -> Effects:
     effect, errors = combined(fit, combinations)
-    margin, error = special.stdtrit(dof, 0.975) * errors, _error(fit)[:, None]
+    margin = special.stdtrit(dof, 0.975) * errors
     if model.design.continuous:
         scaled = effect / np.linalg.norm(combinations @ model.estimator, axis=1)
-        size = scaled / np.sqrt(scaled**2 + error)
+        size = scaled / np.sqrt(scaled**2 + _error(model, fit)[:, None])
     else:
-        size = effect / (model.design.spread * np.sqrt(error / model.residual_dof))
+        size = effect / (model.design.spread * np.sqrt(_variance(model, fit))[:, None])
     return Effects(effect, effect - margin, effect + margin, size)
 
 
@@ -73,8 +74,18 @@ def _noncentrality(f: np.ndarray, n_tested: int, dof: float, level: float) -> np
 
 def _explained_over_error(model: RobustModel, fit: Fit) -> np.ndarray:
     scatter = np.linalg.inv(model.estimator @ model.estimator.T)
-    return ((fit.coefficients @ scatter) * fit.coefficients).sum(axis=1) / _error(fit)
+    return ((fit.coefficients @ scatter) * fit.coefficients).sum(axis=1) / _error(model, fit)
 
 
-def _error(fit: Fit) -> np.ndarray:
-    return np.maximum((fit.residuals**2).sum(axis=1), 1e-200)
+def _error(model: RobustModel, fit: Fit) -> np.ndarray:
+    """The sum of squares that is left between the model's units."""
+    residuals = fit.residuals if model.units is None else group_means(fit.residuals, model.units)
+    return np.maximum((residuals**2).sum(axis=1), 1e-200)
+
+
+def _variance(model: RobustModel, fit: Fit) -> np.ndarray:
+    """That of a unit's mean."""
+    if model.units is None:
+        return _error(model, fit) / model.residual_dof
+    squares = group_means(fit.residuals, model.units) ** 2 / np.bincount(model.units)[model.units]
+    return np.maximum(squares.sum(axis=1), 1e-200) / model.dof_between_units

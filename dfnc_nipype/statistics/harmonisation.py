@@ -13,6 +13,7 @@ import pandas as pd
 
 from dfnc_nipype.core.words import count, listing
 from dfnc_nipype.errors import InputError
+from dfnc_nipype.ingestion.ids import loose
 from dfnc_nipype.io.model import Harmonisation, Site
 from dfnc_nipype.io.tables import column_key
 from dfnc_nipype.statistics.matrices import Keys, term_columns
@@ -148,10 +149,10 @@ def _own_rank(columns: dict[Keys, np.ndarray], term: Keys) -> int:
 
 
 def _place(name: str, known: list[str]) -> int | None:
-    """Letter case counts only where it tells the model's sites apart."""
+    """Letter case and leading zeros count only where they tell the model's sites apart."""
     if name in known:
         return known.index(name)
-    alike = [place for place, other in enumerate(known) if other.casefold() == name.casefold()]
+    alike = [place for place, other in enumerate(known) if loose(other) == loose(name)]
     return alike[0] if len(alike) == 1 else None
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from dfnc_nipype.statistics.projection import group_basis, renumbered
+from dfnc_nipype.statistics.projection import group_basis, renumbered, summing
 from dfnc_nipype.statistics.sandwich import Sandwich
 
 
@@ -90,6 +90,26 @@ class RobustModel:
     def estimator(self) -> np.ndarray:
         """Tested columns × rows: the weights that give the coefficients."""
         return np.linalg.pinv(self._own.T)
+
+    @cached_property
+    def units(self) -> np.ndarray | None:
+        """Each row's unit, whose spread an effect is sized by: a person, or within people their rows at one level.
+
+        None if each row is one.
+        """
+        design, people = self.design, self.design.people[self.places]
+        if design.within and design.continuous:
+            return None
+        units = renumbered(people * (design.cells.max() + 1) + design.cells[self.places] * design.within)
+        return units if units.max() + 1 < len(units) else None
+
+    @cached_property
+    def dof_between_units(self) -> float:
+        """The units, less the part of the model that lies between them."""
+        units = np.arange(len(self.places)) if self.units is None else self.units
+        means = summing(units, np.bincount(units)[units] ** -0.5).T
+        fitted = ((means @ self._basis.dense) ** 2).sum() + ((means @ self._basis.local) ** 2).sum()
+        return max(float(units.max() + 1 - fitted), 1.0)
 
     @cached_property
     def numerator_dof(self) -> np.ndarray:

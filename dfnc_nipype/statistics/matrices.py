@@ -77,6 +77,6 @@ def between_and_within(columns: np.ndarray, people: np.ndarray) -> list[np.ndarr
 
 def crossed(traits: np.ndarray, along: np.ndarray, people: np.ndarray) -> np.ndarray:
     """What lets a change ``along`` some columns depend on people's traits, and leaves it that of the average person."""
-    traits = traits[:, np.ptp(traits, axis=0) > 0]
+    traits = traits[:, np.ptp(traits, axis=0) > 1e-9 * np.abs(traits).max(axis=0)]
     centred = traits - traits[np.unique(people, return_index=True)[1]].mean(axis=0)
     return (centred[:, :, None] * along[:, None]).reshape(len(people), -1)

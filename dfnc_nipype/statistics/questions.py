@@ -67,7 +67,7 @@ def _allowed_for(sample: Sample, term: Term, design: Design) -> list[str]:
     terms, covariates = sample.terms, sample.covariates
     if design.within:
         terms = [one for one in terms if set(one.keys) & sample.changing]
-        covariates = [key for key in covariates if key in sample.changing or sample.changes_along(term.keys)]
+        covariates = [*sample.altering(term.keys), *(key for key in covariates if key in sample.changing)]
     others = [key for one in terms for key in one.keys if key not in term.keys]
     blocks = [sample.blocks] if sample.blocks and design.by_block.size else []
     return list(dict.fromkeys([*others, *covariates, *blocks]))

@@ -58,9 +58,11 @@ def check_answers(sample: Sample, term: Term, design: Design, values: pd.DataFra
         others = [one.text for one in sample.terms if one != term] + sample.covariates
         others += [sample.blocks] if sample.blocks and design.by_block.size else []
         cause = listing(others) or ("who has which sessions" if design.within else "its lower terms")
+        remedy = "Drop a covariate, a --contrast or --blocks."
+        if design.within and not others:
+            remedy = "For a crossover's carry-over, test a column that gives each person's order."
         raise InputError(
-            f"{sample.path}: {term.text} is confounded with {cause}, so its effect cannot be told apart. Drop a"
-            " covariate, a --contrast or --blocks."
+            f"{sample.path}: {term.text} is confounded with {cause}, so its effect cannot be told apart. {remedy}"
         )
     unit, who = "people", f"{n_people} people with complete data"
     if sample.clusters:

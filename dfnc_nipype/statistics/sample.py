@@ -34,6 +34,7 @@ class Sample:
     pooled: list[str]  # those that are ignored, though runs differ in them
     left_out: list[tuple[str, str]]  # a person, and why they or some of their runs are
     notes: list[str]
+    named: list[str]  # the table's columns in --covariates, also those that a contrast holds
 
     @cached_property
     def changing(self) -> set[str]:
@@ -49,6 +50,11 @@ class Sample:
         """The columns of a term along which a person's change may depend on their traits, as on age or site."""
         changing = self.changing.intersection(keys)
         return changing.intersection(self.entities) or (changing if len(changing) < len(keys) else set())
+
+    def altering(self, keys: Collection[str]) -> list[str]:
+        """The covariates on which a term's change may depend, unless a contrast already asks whether it does."""
+        along = self.changes_along(keys)
+        return [key for key in self.named if along and not any({key, *along} <= set(one.keys) for one in self.terms)]
 
     def labels(self, key: str | None) -> np.ndarray:
         """A column's values as numbers from 0. Without one, all rows are alike."""
@@ -71,6 +77,7 @@ def read_sample(options: ContrastOptions, runs: pd.DataFrame) -> Sample:
                 " itself. Name it once."
             )
     tested = list(dict.fromkeys(key for term in terms for key in term.keys))
+    named = [key for key in covariates if key not in (blocks, *names.entities)]
     covariates = [key for key in covariates if key not in (*tested, blocks)]
     codes = {*map(column_key, options.categorical), *SITE_COLUMNS, *sites, blocks, clusters}
 
@@ -103,7 +110,9 @@ def read_sample(options: ContrastOptions, runs: pd.DataFrame) -> Sample:
     for key, level in read_references(options, names, values[tested]).items():
         others = values[key].cat.categories.drop(level)
         values[key] = values[key].cat.reorder_categories([level, *others])
-    return Sample(names.path, values, members, terms, covariates, blocks, clusters, entities, pooled, left_out, notes)
+    return Sample(
+        names.path, values, members, terms, covariates, blocks, clusters, entities, pooled, left_out, notes, named
+    )
 
 
 def is_number(values: pd.Series) -> bool:
