@@ -3,7 +3,7 @@
 import compileall
 import sys
 
-from benchmarks import features, finding, images, inference, memory, paper, regions, states, validity
+from benchmarks import features, finding, images, inference, memory, networks, paper, regions, states, validity
 from benchmarks.inputs import ROOT, SCRATCH, simulated_cohort
 from benchmarks.measure import command, timed
 
@@ -11,6 +11,7 @@ ALL = (
     states.windows, states.paper_size, states.other_tools, states.quality, states.scale, paper.paper, images.images,
     regions.regions, validity.elbow, validity.surrogates, inference.measures, inference.edges,
     inference.designs, inference.design_time, inference.harmonisation,
+    networks.components, networks.families, networks.relabelled,
     features.features, features.library, features.overheads, finding.finding, memory.memory,
 )  # fmt: skip
 

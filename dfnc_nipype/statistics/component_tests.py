@@ -69,18 +69,16 @@ def no_components(n_edges: int) -> Components:
 def _search(graph: Graph, threshold: float, draws: Draws) -> tuple[Components, np.ndarray]:
     """The observed components, and the size of each draw's largest."""
     model, patterns, edges = graph
-    scores = Scores(model, 0, len(edges.p), patterns.read(model.design.rows[model.places]))
-    limit = np.sqrt(special.betainccinv(scores.n_tested / 2, scores.dof / 2, _tail(threshold, scores.dof)))
+    # With the design's degrees of freedom, too few flipped edges would pass where a small group varies more.
+    scores = Scores(model, 0, edges.dof, len(edges.p), patterns.read(model.design.rows[model.places]))
+    tail = 2 * special.stdtr(edges.dof, -threshold)
+    limit = np.sqrt(special.betainccinv(model.n_tested / 2, edges.dof / 2, tail))
     ends = np.array(np.triu_indices(round((1 + np.sqrt(1 + 8 * len(edges.p))) / 2), 1))
     observed = scores.observed()
-    signs = np.sign(observed) * ((np.abs(observed) > limit) & (edges.p < _tail(threshold, edges.dof)))
+    signs = np.sign(observed) * ((np.abs(observed) > limit) & (edges.p < tail) & ~edges.is_reversed)
     batches = map(scores.correlations, draws.batches(min(len(edges.p), 8000)))
     null = np.concatenate([_largest(batch, np.float32(limit), ends) for batch in batches])
     return _components(signs, ends, is_signed=scores.n_tested == 1), null
-
-
-def _tail(t: float, dof: float) -> float:
-    return 2 * special.stdtr(dof, -t)
 
 
 def _components(signs: np.ndarray, ends: np.ndarray, is_signed: bool) -> Components:

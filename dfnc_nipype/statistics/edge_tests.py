@@ -24,6 +24,7 @@ class EdgeTests(NamedTuple):
     effect: np.ndarray
     p: np.ndarray
     dof: float
+    is_reversed: np.ndarray  # whether the effect has the other sign without the move
 
 
 def blend_directions(centres: np.ndarray, state: int, is_fisher_z: bool) -> np.ndarray:
@@ -48,14 +49,15 @@ def compare_edges(
         blends += directions[edges].T @ values
         squares += residual_shares(model.fit(values))
     dof = edge_dof(model, squares)
-    effect, p = np.empty((2, len(directions)))
+    (effect, p), is_reversed = np.empty((2, len(directions))), np.empty(len(directions), bool)
     for edges, values in read(rows):
         fits = [model.fit(values)]
         if blends.size:
             fits.append(with_allowance(model, model.fit(values - directions[edges] @ blends), blends, len(directions)))
         effect[edges] = term_effect(model, fits[0])
         p[edges] = np.max([model.term_p(one, dof) for one in fits], axis=0)
-    return EdgeTests(effect, np.where(is_within(directions), np.nan, p), dof)
+        is_reversed[edges] = effect[edges] * term_effect(model, fits[-1]) < 0
+    return EdgeTests(effect, np.where(is_within(directions), np.nan, p), dof, is_reversed)
 
 
 def with_allowance(model: RobustModel, unblended: Fit, blends: np.ndarray, n_edges: int) -> Fit:

@@ -82,11 +82,11 @@ class Questions(NamedTuple):
         self, states: Sequence[Patterns], labels: pd.DataFrame, unit: str, are_edges: bool = True
     ) -> tuple[pd.DataFrame, Family]:
         """The tests of each edge, or region, indexed by the question's number; and those of the edges' components."""
-        tables, graphs = {}, {}
+        tables, graphs, unknown = {}, {}, np.full(len(labels), np.nan)
         for number, (test, adjustment) in enumerate(zip(self.plan.tests, self.adjustments, strict=True)):
             for state, patterns in enumerate(states, 1):
                 model = RobustModel(adjustment.design, adjustment.design.usable(patterns.known))
-                found = EdgeTests(np.full(len(labels), np.nan), np.full(len(labels), np.nan), np.nan)
+                found = EdgeTests(unknown, unknown, np.nan, np.zeros(len(labels), bool))
                 if model.estimable and not adjustment.inseparable:
                     found = compare_edges(model, patterns.read, patterns.directions)
                 if are_edges and np.isfinite(found.p).any():

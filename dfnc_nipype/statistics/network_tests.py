@@ -38,11 +38,12 @@ class NetworkMeans:
         self.values, self._unblended = np.hstack(values), np.hstack(unblended)
 
     def unblended_p(self, subset: Subset) -> np.ndarray:
-        """Columns × tests: the nominal p without the move towards other states."""
+        """Columns × tests: the nominal p without the move towards other states; or 1 if that reverses the effect."""
         model, states = subset.model, subset.columns // self._n_pairs
-        rows, p = model.design.rows[model.places], np.zeros((len(states), len(model.dof)))
+        rows, as_they_are = model.design.rows[model.places], model.statistics_of(subset.responses)
+        statistics = as_they_are.copy()
         for state in np.unique(states):
             if (blends := self._blends[state][rows].T).size:
                 fit = model.fit(self._unblended[np.ix_(rows, subset.columns[states == state])].T)
-                p[states == state] = model.p_values(model.statistics(with_allowance(model, fit, blends, self._n_edges)))
-        return p
+                statistics[states == state] = model.statistics(with_allowance(model, fit, blends, self._n_edges))
+        return np.where(statistics * as_they_are < 0, 1, model.p_values(statistics))

@@ -22,12 +22,12 @@ class Scores:
     """Those of one of the model's tests, for responses that come as stretches of responses × rows."""
 
     def __init__(
-        self, model: RobustModel, test: int, n_responses: int, stretches: Iterable[tuple[slice, np.ndarray]]
+        self, model: RobustModel, test: int, dof: float, n_responses: int, stretches: Iterable[tuple[slice, np.ndarray]]
     ) -> None:
         weights = model.comparisons[[test - 1]] @ model.estimator if test else model.estimator
         weights = np.linalg.solve(np.linalg.cholesky(weights @ weights.T), weights)
         scoring = [summing(model.clusters, row) for row in weights]
-        self.n_tested, self.dof = len(weights), float(model.dof[test])
+        self.n_tested, self.dof = len(weights), float(dof)
         self._labels = np.unique(model.design.clusters[model.places])
         self._scores = np.empty((self.n_tested, model.n_clusters, n_responses), np.float32)
         for own, values in stretches:
@@ -63,7 +63,9 @@ class ScoreResampler:
     def __init__(self, model: RobustModel, responses: np.ndarray) -> None:
         self.model = model
         self.schemes: list[Scheme] = ["flip"]
-        self._tests = [Scores(model, n, len(responses), [(slice(None), responses)]) for n in range(len(model.dof))]
+        self._tests = [
+            Scores(model, test, dof, len(responses), [(slice(None), responses)]) for test, dof in enumerate(model.dof)
+        ]
 
     def statistics(self, draws: np.ndarray, scheme: Scheme) -> np.ndarray:
         """Draws × responses × the model's tests. Signs are flipped under any scheme."""

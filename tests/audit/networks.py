@@ -55,7 +55,8 @@ def _networks(by_state, design, networks, n_levels, per):
                 labels.append((state, *pair))
                 means.append(values[:, own].mean(axis=1))
                 unblended = (values[rows] - blends)[:, own].mean(axis=1)
-                least.append(model.p(unblended, np.mean((0.5 * model.weights @ blends) ** 2)))
+                agrees = (model.weights @ unblended) * (model.weights @ means[-1][rows]) > 0
+                least.append(model.p(unblended, np.mean((0.5 * model.weights @ blends) ** 2)) if agrees else 1)
     table = max_t_table(design, np.transpose(means), n_levels, per, least)
     return pd.DataFrame(labels, columns=["state", "network_a", "network_b"]).assign(**table)
 
@@ -64,7 +65,7 @@ def _components(by_state, design, edges):
     """Each edge's component, and their table."""
     flips = np.vstack([np.ones(len(design)), np.random.default_rng(0).choice([-1, 1], (N_DRAWS, len(design)))])
     of_edges, found, null = pd.Series(np.nan, edges.index), [], np.zeros(N_DRAWS)
-    for state, (values, _) in enumerate(by_state, 1):
+    for state, (values, directions) in enumerate(by_state, 1):
         rows, own = ~np.isnan(values[:, 0]), edges[edges["state"] == state]
         model, maker = Model(design[rows]), np.eye(rows.sum()) - design[rows, 1:] @ np.linalg.pinv(design[rows, 1:])
         scores, terms = model.weights[:, None] * (maker @ values[rows]), flips[:, rows] * model.weights
@@ -73,7 +74,8 @@ def _components(by_state, design, edges):
         signs = np.sign(flips[:, rows] @ scores) * (squares / (model.dof + 1) > 9 / (9 + model.dof))
         ends = list(zip(own["region_a"], own["region_b"], own.index, strict=True))
         null = np.maximum(null, [max((len(one[1]) for one in _connected(draw, ends)), default=0) for draw in signs[1:]])
-        observed = _connected(signs[0] * (own["p"] < 2 * stats.t.sf(3, model.dof)).to_numpy(), ends)
+        agrees = np.sign(own["effect"] - directions @ directions.T @ own["effect"]) == signs[0]
+        observed = _connected(signs[0] * (agrees & (own["p"] < 2 * stats.t.sf(3, model.dof))).to_numpy(), ends)
         for number, (sign, links, n_regions) in enumerate(sorted(observed, key=lambda c: (-len(c[1]), min(c[1]))), 1):
             of_edges[links] = number
             found.append((state, number, sign, len(links), n_regions))
