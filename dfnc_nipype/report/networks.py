@@ -167,7 +167,10 @@ def _given_static(table: pd.DataFrame, contrast: Contrast, n_states: int) -> Ite
         yield "The measures could not be tested with static connectivity allowed for."
         return
     if (p <= _LEVEL).any():
-        yield f"{start} there is an effect on {told(table[p <= _LEVEL])}. So the dynamics add to it."
+        yield (
+            f"{start} there is an effect on {told(table[p <= _LEVEL])}. So the states show more than a linear model of"
+            " static connectivity does."
+        )
     else:
         yield (
             f"{start} no measure shows an effect (smallest corrected p = {p.min():.2g}). So these data do not show that"
