@@ -1,7 +1,9 @@
 """The tables and figures by group, in the designs that ``test_every_number`` lacks; and at their limits."""
 
 import io
+from types import SimpleNamespace
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from nilearn.datasets import load_fsaverage
 
 from dfnc_nipype.core import simulation
+from dfnc_nipype.io.files import under
 from dfnc_nipype.io.grids import Grid
 from dfnc_nipype.report import people, style
+from dfnc_nipype.report.components import write_mean_maps
 from dfnc_nipype.report.matrices import Axis, Effect, plot_group_matrices
 from dfnc_nipype.report.surfaces import has_surface, plot_surface_regions
 from tests.audit import paper, report, signals
@@ -157,3 +161,13 @@ def test_only_fsaverage_has_a_surface():
     assert has_surface(Grid.of_hemispheres(10242, 10242), "fsaverage5")
     assert not has_surface(Grid.of_hemispheres(10242, 10242), "fsLR")
     assert not has_surface(Grid.of_hemispheres(642, 642), "fsaverage3")
+
+
+@pytest.mark.parametrize(("space", "expected"), [("MNI152NLin6Asym", 1.5), ("T1w", 1)])
+def test_maps_are_averaged_only_where_brains_line_up(tmp_path, space, expected):
+    files = {f"sub-{n}": str(tmp_path / f"sub-{n}_space-{space}_components.nii.gz") for n in (1, 2, 3)}
+    for n, path in enumerate(files.values(), 1):
+        nib.Nifti1Image(np.full((2, 2, 2 + n // 3, 3), n, np.float32) * np.arange(3), np.eye(4)).to_filename(path)
+    results = SimpleNamespace(runs=files, model=SimpleNamespace(input_columns=[1, 2], regions=["b", "c"]))
+    write_mean_maps(under(tmp_path), results, files)
+    assert nib.load(tmp_path / "group/components.nii.gz").get_fdata()[0, 0, 0].tolist() == [expected, 2 * expected]

@@ -13,9 +13,11 @@ from matplotlib.figure import Figure
 from nibabel.processing import resample_from_to
 
 from dfnc_nipype.core.sampling import evenly_spaced
+from dfnc_nipype.ingestion.versions import NATIVE
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.files import Place, write_json
 from dfnc_nipype.io.images import maps_image, read_maps, write_image
+from dfnc_nipype.io.names import split_name
 from dfnc_nipype.report.brains import template
 from dfnc_nipype.report.matrices import Sheet
 from dfnc_nipype.report.style import plain
@@ -33,14 +35,14 @@ def write_mean_maps(place: Place, results: Results, files: Mapping[str, str]) ->
         return
     first, *others = (names[place] for place in evenly_spaced(len(names), _MAX_RUNS))
     (grid, total), used, columns = read_maps(files[first]), [first], results.model.input_columns
-    total = total[columns]
-    for name in others:
+    total, space = total[columns], split_name(os.path.basename(files[first]))[0].get("space", "")
+    for name in [] if space in NATIVE else others:  # people's own brains do not line up
         own, maps = read_maps(files[name])
         if own.matches(grid):
             total += maps[columns]
             used.append(name)
     write_image(place(f"{paths.MEAN_MAPS}.nii.gz"), maps_image(grid, total / len(used), results.model.regions))
-    write_json(place(f"{paths.MEAN_MAPS}.json"), {"Runs": used})
+    write_json(place(f"{paths.MEAN_MAPS}.json"), {"Runs": used, "Space": space})
 
 
 def plot_components(image: Any, names: Sequence[str], mni: bool = True) -> Figure:

@@ -9,7 +9,7 @@ from dfnc_nipype.core.sampling import evenly_spaced
 from dfnc_nipype.errors import InputError
 from dfnc_nipype.io import paths
 from dfnc_nipype.io.derivatives import FORMAT_VERSION
-from dfnc_nipype.io.files import Place, StrPath, read_json, under, write_json, write_text
+from dfnc_nipype.io.files import Place, StrPath, under, write_json, write_text
 from dfnc_nipype.io.images import open_image
 from dfnc_nipype.report import brains, components, contrasts, figures, findings, paper_tables, surfaces, wording
 from dfnc_nipype.report.comparisons import contrast_figures
@@ -85,7 +85,7 @@ def render_report(results: Results, place: Place) -> str:
         n_sequences=min(len(results.metrics), _MAX_SEQUENCES),
         n_drawn=min(results.n_states, MAX_STATES),
         covariates=contrasts.covariates,
-        n_mapped=results.components_file and len(read_json(results.path(f"{paths.MEAN_MAPS}.json"))["Runs"]),
+        n_mapped=results.components_file and len(results.sidecar("components")["Runs"]),
         numbered=_numbered,
         paper_tables=paper_tables,
         measure_names=wording.measure_names(results.n_states),
@@ -106,7 +106,9 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
     elif results.regions and surfaces.has_surface(results.regions.grid, results.model.space):
         yield "regions", surfaces.plot_surface_regions(results.regions.grid, results.regions.labels)
     if results.components_file:
-        yield "components", components.plot_components(open_image(results.components_file), nodes["name"].tolist(), mni)
+        space = results.sidecar("components")["Space"]
+        maps, is_mni = open_image(results.components_file), space.startswith("MNI") or (mni and not space)
+        yield "components", components.plot_components(maps, nodes["name"].tolist(), is_mni)
     if (elbow := results.optional("elbow")) is not None and len(elbow) > 3:
         yield "elbow", figures.plot_elbow(elbow, results.n_states)
     features = results.connectivity.features

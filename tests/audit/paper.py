@@ -276,7 +276,8 @@ def check_mean_maps(ledger, all_axes, runs):
     )
     compare(stored.get_fdata(), mean, 1e-5, "maps")
     compare(stored.affine, images[0].affine, 0, "their grid")
-    ledger.json("group/components.json", {"Runs": [run.prefix.split("/")[-1].split("_space")[0] for run in runs]})
+    used = [run.prefix.split("/")[-1].split("_space")[0] for run in runs]
+    ledger.json("group/components.json", {"Runs": used, "Space": "MNI152NLin2009cAsym"})
     assert stored.affine[0, 0] < 0  # so the left of the brain comes last
     names = ledger.read("group/nodes.tsv")["name"]
     for own, name, image, text in zip(
