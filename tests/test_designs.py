@@ -382,7 +382,7 @@ def test_a_covariate_may_alter_the_change_if_it_changes_itself_or_is_in_a_contra
 
 def test_effect_sizes_are_of_people_however_their_runs_are_split():
     table = cohort(42, 3, missed=0)
-    for term in ("dx", "age"):
+    for term in ("dx", "age", "site"):
         pooled, split = (results_of(table, contrast=term, covariates=own).iloc[0] for own in ((), "session"))
         assert split["effect_size"] == pytest.approx(pooled["effect_size"])
     tasks = pd.concat([table.assign(task="a"), table.assign(task="b", y=table["y"].to_numpy()[::-1] + 1)])
@@ -394,3 +394,12 @@ def test_effect_sizes_are_of_people_however_their_runs_are_split():
 def test_a_contrast_may_stand_before_input(dfnc, signals, out):
     (signals.root / "participants.tsv").write_text("id\tdx\n" + "".join(f"0{n}\t{'ab'[n % 2]}\n" for n in range(1, 7)))
     assert "6 runs" in dfnc("--contrast", "dx", signals.root, out, "group", *signals.flags, "--dry-run")
+
+
+def test_a_term_that_rests_on_three_families_is_not_left_to_the_bootstrap():
+    family = np.r_[np.arange(12) // 4, 3 + np.arange(48) // 2]
+    table = cohort(60).assign(family=family, dx=np.where(family < 3, "B", "A"))
+    (planned, options), rng = plan(table, contrast="dx", clusters="family", permutations=99), np.random.default_rng(0)
+    scales = np.where(family < 3, 3, 1)[:, None]
+    cohorts = ((rng.normal(size=(27, 3))[family] + rng.normal(0, 0.5, (60, 3))) * scales for _ in range(150))
+    assert np.mean([compare(planned, options, values)["p_corrected"].min() <= 0.05 for values in cohorts]) < 0.12

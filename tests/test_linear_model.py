@@ -53,7 +53,7 @@ def test_absorbed_people_and_blocks_give_what_their_columns_would(n_tested, with
     design = design_of(tested, covariate, people=people, clusters=clusters, blocks=blocks, within=within)
     absorbed = dummies(blocks)
     if within:
-        design = replace(design, by_block=along[:, None])
+        design = replace(design, by_block=along[:, None], cells=np.arange(130))
         absorbed = np.hstack([dummies(people), absorbed * along[:, None]])
     comparisons = np.array([[1.0, -1, 0]]) if n_tested > 1 else None
     model = RobustModel(replace(design, comparisons=comparisons))
@@ -62,7 +62,8 @@ def test_absorbed_people_and_blocks_give_what_their_columns_would(n_tested, with
     np.testing.assert_allclose(model.statistics_of(response[None]), statistics)
     found = zip(effects(model, fit).effect[0], statistics[0], model.dof, model.p_values(statistics)[0], strict=True)
     for own, combination in zip(found, [None] if n_tested == 1 else [None, comparisons], strict=True):
-        assert own == pytest.approx(tuple(dense.test(response, combination).values()))
+        first = n_tested > 1 and combination is None and not within  # there, η² is of people's means
+        assert own[first:] == pytest.approx(tuple(dense.test(response, combination).values())[first:])
 
 
 def test_two_sessions_give_the_paired_t_test_and_its_exact_p():

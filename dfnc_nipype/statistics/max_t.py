@@ -13,6 +13,9 @@ from dfnc_nipype.statistics.resampling import Draws, Resampler, Scheme, affordab
 from dfnc_nipype.statistics.scores import ScoreResampler
 
 RESULTS = [*Effects._fields, "n", "statistic", "dof_numerator", "dof", "p", "p_corrected"]
+# Where a term rests on a few of the clusters and none can be exchanged, resampling rejects too often. The t or F
+# distribution, with Šidák's correction, is then the least that p can be.
+_FEW_DOF = 15
 _MOST_VALUES = 2.5e8  # that a further family resamples: a few seconds
 _SCORE_COST = 0.02  # beside that of a value that is fitted again
 
@@ -96,6 +99,9 @@ def max_t_tests(
     p = np.max([_resampled_p(resamplers, nominal, one) for one in draws], axis=0)
     stretches = np.split(p, np.cumsum(list(map(len, estimates)))[:-1], axis=1)
     for (result, _), resampler, table, own in zip(parts, resamplers, estimates, stretches, strict=True):
+        if "exchange" not in resampler.schemes:
+            few = table["dof"].to_numpy() < min(_FEW_DOF, resampler.model.n_clusters / 2)
+            own = np.maximum(own, few * np.array([table["p"], 1 - (1 - table["p"]) ** len(nominal)]))
         table["p"], table["p_corrected"] = own
         result.table.loc[table.index, list(table)] = table.to_numpy()
         result.schemes[:] = [scheme for scheme in get_args(Scheme) if scheme in (*result.schemes, *resampler.schemes)]
