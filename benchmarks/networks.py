@@ -17,7 +17,7 @@ from dfnc_nipype import load_results
 from dfnc_nipype.core.edges import edges_to_matrix
 from dfnc_nipype.statistics import contrasts
 from dfnc_nipype.statistics.options import ContrastOptions
-from tests.families import DESIGNS, Cohort, edge_tests, patterns, questions
+from tests.families import DESIGNS, Cohort, edge_tests, patterns, questions, skewed_component
 
 N_PEOPLE = int(os.environ.get("DFNC_PEOPLE", 833))
 _FAMILIES = ("Networks", "Components", "Static networks", "Static components", "Transitions", "Given static")
@@ -112,6 +112,8 @@ def families():
         print(*false[-1], *true[-1][1:], sep=" | ", flush=True)
     publish("family-level", ("Design", *_FAMILIES), false)
     publish("family-power", ("Design", *_FAMILIES), true)
+    skewed = [(*sizes, rate(repeat(skewed_component, N_COHORTS, *sizes))) for sizes in ((10, 90), (110, 900))]
+    publish("skewed-level", ("Small group", "Large group", "Any component"), skewed)
 
 
 def relabelled_finds(output, seed):

@@ -16,7 +16,7 @@ NETWORKS = list("aaaaaabbbbbbccccccdddddd")
 FIRST, SECOND = np.triu_indices(N_REGIONS, 1)
 PLANTED = SECOND < 6  # the edges within network a
 DESIGNS = {name: CASES[name] for name in ("two", "small", "paired", "longer trial", "twins")}
-DESIGNS["large"] = CASES["two"]._replace(name="Two groups, 120 and 240", n_people=360)
+DESIGNS["large"] = CASES["two"]._replace(name="Two groups, 300 and 600", n_people=900)
 
 
 def questions(table, **given):
@@ -104,3 +104,17 @@ class Cohort:
             yield edge_tests(self.asked, states)[1]
         yield self.transitions()
         yield self.given_static()
+
+
+@lru_cache(maxsize=1)
+def _lopsided(n_few, n_many):
+    table = cohort_table(np.random.default_rng(0), n_few + n_many).assign(dx=["B"] * n_few + ["A"] * n_many)
+    return table, questions(table, contrast="dx", permutations=199)
+
+
+def skewed_component(n_few, n_many, seed):
+    """Whether one is found among lognormal edges, in groups that do not differ."""
+    table, asked = _lopsided(n_few, n_many)
+    values = np.exp(0.6 * edge_errors(table, np.random.default_rng([seed, 4])))
+    asked = asked._replace(options=replace(asked.options, random_seed=seed))
+    return (edge_tests(asked, [patterns(values)])[1]["p_corrected"] <= 0.05).any()

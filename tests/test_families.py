@@ -15,11 +15,11 @@ from dfnc_nipype.core import simulation
 from dfnc_nipype.report import networks
 from dfnc_nipype.statistics.linear_model import RobustModel
 from dfnc_nipype.statistics.network_tests import network_pairs
-from dfnc_nipype.statistics.resampling import affordable
-from dfnc_nipype.statistics.scores import Scores
+from dfnc_nipype.statistics.resampling import Resampler, affordable
+from dfnc_nipype.statistics.scores import ExchangedScores, Scores
 from tests import cohorts
 from tests.designs import CASES, cohort_table
-from tests.families import NETWORKS, PLANTED, Cohort, edge_errors, edge_tests, patterns, questions
+from tests.families import NETWORKS, PLANTED, Cohort, edge_errors, edge_tests, patterns, questions, skewed_component
 
 
 def in_order(asked, table):
@@ -61,7 +61,7 @@ def test_components_are_those_of_bctpy(paired):
 
 
 @pytest.mark.parametrize("name", ["two", "levels", "longer trial", "twin trial", "pairs"])
-def test_flipped_scores_are_those_of_dense_matrices(name):
+def test_resampled_scores_are_those_of_dense_matrices(name):
     case, rng = CASES[name], np.random.default_rng(0)
     asked = questions(cohort_table(rng, case.n_people, case.n_sessions, case.twins), **case.options)
     design = asked.adjustments[0].design
@@ -83,14 +83,25 @@ def test_flipped_scores_are_those_of_dense_matrices(name):
         scores, flipped = clusters.T @ (term * (maker @ own)[:, None]), term * (clusters @ signs)[:, None]
         wald = signs @ scores @ np.linalg.solve(scores.T @ scores, signs @ scores)
         expected[i, j] = wald * usual / ((maker @ flipped) ** 2).sum() / (model.dof[0] + model.n_tested)
-    found = Scores(model, 0, model.dof[0], 5, [(slice(None), values)]).correlations(draws)
+    flips = Scores(model, 0, model.dof[0], 5, [(slice(None), values)])
+    np.testing.assert_allclose(flips.correlations(draws) ** 2, expected, atol=1e-6)
+
+    for i, moved in enumerate(Resampler(model, term.T).exchanged(draws).transpose(1, 2, 0)):
+        scores = np.einsum("rc,rq,vr->vqc", clusters, moved, values @ maker)
+        wald = np.array([own.sum(axis=1) @ np.linalg.solve(own @ own.T, own.sum(axis=1)) for own in scores])
+        expected[i] = wald * usual / ((maker @ moved) ** 2).sum() / (model.dof[0] + model.n_tested)
+    found = ExchangedScores(model, flips.whole, 5, [(slice(None), values)]).correlations(draws)
     np.testing.assert_allclose(found**2, expected, atol=1e-6)
+
+
+def test_skewed_edges_in_a_small_group_make_few_components():
+    assert sum(skewed_component(10, 90, seed) for seed in range(100)) <= 10  # flips alone give about 19
 
 
 @pytest.mark.parametrize("term", ["dx", "site"])
 def test_in_a_large_cohort_flipped_scores_give_the_p_of_refitting(term, monkeypatch):
     rng = np.random.default_rng(0)
-    table = cohort_table(rng, 900)
+    table = cohort_table(rng, 900).assign(site=list("xyz") * 300, dx=list("AB") * 450)
     asked = questions(table, contrast=term, covariates="age", permutations=1999)
     states = [patterns(edge_errors(table, rng) * (1 + table[["dx"]].eq("B").to_numpy()))]
     by_scores = asked.networks(states, NETWORKS, "z").table

@@ -60,7 +60,7 @@ def methods(results: Results) -> Iterator[str]:
     if (networks := results.network_statistics) is not None and networks["p"].notna().any():
         scores = ""
         if (networks["dof"] >= SCORES_FROM_DOF).any():
-            scores = f"; from {SCORES_FROM_DOF} degrees of freedom, sign flips of the scores alone"
+            scores = f"; from {SCORES_FROM_DOF} degrees of freedom, if balanced, sign flips of the scores alone"
         yield (
             "The mean connectivity within and between networks in each state was tested with the edges' allowance for"
             f" other states, and max-T correction over all states ({resamples('network_statistics')}{scores})."
@@ -73,7 +73,8 @@ def methods(results: Results) -> Iterator[str]:
         yield (
             f"For the network-based statistic (Zalesky et al. 2010), an edge had to pass t = {about['Threshold']:g}"
             f"{joint} in its own test and in a robust score test. Components of one sign were ranked by their number of"
-            " edges among the largest, over all states and contrasts, under standardised sign flips of the scores"
+            " edges among the largest, over all states and contrasts, under standardised sign flips of the scores and,"
+            " where small or unequal groups were compared, permutations"
             f" ({resamples('component_statistics')})."
         )
     parts = ["its edges"]

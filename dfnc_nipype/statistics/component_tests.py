@@ -1,7 +1,7 @@
 """The network-based statistic (Zalesky et al. 2010): connected sets of edges that pass a threshold with one sign.
 
-Sizes are ranked among the largest that sign flips of the scores give. An observed edge must pass by its score, as the
-flipped ones do, and by its own test too. That brings in the allowance for blended windows, and only shrinks components.
+Sizes are ranked among the largest that resampled scores give. An observed edge must pass by its score, as the resampled
+ones do, and by its own test too. That brings in the allowance for blended windows, and only shrinks components.
 """
 
 from collections.abc import Sequence
@@ -16,12 +16,14 @@ from dfnc_nipype.core.compiled import Kernel
 from dfnc_nipype.statistics.edge_tests import EdgeTests
 from dfnc_nipype.statistics.linear_model import RobustModel
 from dfnc_nipype.statistics.patterns import Patterns
-from dfnc_nipype.statistics.resampling import Draws, affordable
-from dfnc_nipype.statistics.scores import Scores
+from dfnc_nipype.statistics.resampling import Draws, Resampler, Scheme, affordable
+from dfnc_nipype.statistics.scores import ExchangedScores, Scores, is_balanced
 
 MOST_SCORES = 100_000_000  # of one state and contrast, which are held in memory
 _MOST_PRODUCTS = 8e10  # a few seconds
 _SEARCH_COST = 40  # of an edge, in products
+_MOST_PAIRS = 5  # of a cluster's rows, for each row: as in clusters of nine
+_WIDEST = 8000  # edges, beyond which batches do not shrink, as products of a few draws are slow
 _COLUMNS = ["component", "sign", "n_edges", "n_regions"]
 
 
@@ -33,8 +35,29 @@ class Graph(NamedTuple):
     edges: EdgeTests
 
     @property
-    def n_scores(self) -> int:
-        return self.model.n_clusters * self.model.n_tested * len(self.edges.p)
+    def exchanges(self) -> bool:
+        """Flips alone reject too often where edges are skewed and a group is small."""
+        model = self.model
+        if is_balanced(model) or self._n_pairs > _MOST_PAIRS * len(model.places):
+            return False
+        return "exchange" in Resampler(model, model.estimator).schemes
+
+    @property
+    def n_held(self) -> int:
+        more = len(self.model.places) + self._n_pairs if self.exchanges else 0
+        return (self.model.n_clusters * self.model.n_tested + more) * len(self.edges.p)
+
+    @property
+    def n_products(self) -> int:
+        """For each draw."""
+        size = self.model.n_tested
+        more = size * len(self.model.places) + size * (size + 1) // 2 * (self._n_pairs + _SEARCH_COST)
+        return (self.model.n_clusters * size + _SEARCH_COST + (more if self.exchanges else 0)) * len(self.edges.p)
+
+    @property
+    def _n_pairs(self) -> int:
+        sizes = np.bincount(self.model.clusters)
+        return int(sizes @ (sizes + 1) // 2)
 
 
 class Components(NamedTuple):
@@ -44,21 +67,24 @@ class Components(NamedTuple):
 
 def resamples_for(graphs: Sequence[Graph], n_wanted: int) -> int:
     """As many as can be afforded; none if there is nothing to test, or if the scores would not fit in memory."""
-    if not graphs or max(one.n_scores for one in graphs) > MOST_SCORES:
+    if not graphs or max(one.n_held for one in graphs) > MOST_SCORES:
         return 0
-    return affordable(n_wanted, sum(one.n_scores + _SEARCH_COST * len(one.edges.p) for one in graphs) / _MOST_PRODUCTS)
+    return affordable(n_wanted, sum(one.n_products for one in graphs) / _MOST_PRODUCTS)
 
 
 def compare_components(graphs: Sequence[Graph], threshold: float, n_resamples: int, seed: int) -> list[Components]:
-    """Each graph's components, with ``p_corrected`` over all graphs and both signs.
+    """Each graph's components, with ``p_corrected`` over all graphs and both signs. The schemes' larger p counts.
 
     ``threshold`` is a t. An F must have as small a p as that t would, and has no sign.
     """
-    draws = Draws("flip", max(int(one.model.design.clusters.max()) for one in graphs) + 1, n_resamples, seed)
-    found, nulls = zip(*(_search(one, threshold, draws) for one in graphs), strict=True)
-    null = np.sort(np.max(nulls, axis=0))
+    n_clusters = max(int(one.model.design.clusters.max()) for one in graphs) + 1
+    schemes: list[Scheme] = ["flip", "exchange"] if any(one.exchanges for one in graphs) else ["flip"]
+    draws = [Draws(scheme, n_clusters, n_resamples, seed) for scheme in schemes]
+    found, by_graph = zip(*(_search(one, threshold, draws) for one in graphs), strict=True)
+    nulls = [np.sort(np.max(own, axis=0)) for own in zip(*by_graph, strict=True)]
     for table, _ in found:
-        table["p_corrected"] = draws.p_values(len(null) - np.searchsorted(null, table["n_edges"]), len(null))
+        counts = [(len(null) - np.searchsorted(null, table["n_edges"]), len(null)) for null in nulls]
+        table["p_corrected"] = np.max([one.p_values(*own) for one, own in zip(draws, counts, strict=True)], axis=0)
     return list(found)
 
 
@@ -66,19 +92,22 @@ def no_components(n_edges: int) -> Components:
     return Components(pd.DataFrame(columns=[*_COLUMNS, "p_corrected"]), np.full(n_edges, np.nan))
 
 
-def _search(graph: Graph, threshold: float, draws: Draws) -> tuple[Components, np.ndarray]:
-    """The observed components, and the size of each draw's largest."""
+def _search(graph: Graph, threshold: float, draws: list[Draws]) -> tuple[Components, list[np.ndarray]]:
+    """The observed components; and for each scheme, the size of each draw's largest."""
     model, patterns, edges = graph
+    rows, tail = model.design.rows[model.places], 2 * special.stdtr(edges.dof, -threshold)
     # With the design's degrees of freedom, too few flipped edges would pass where a small group varies more.
-    scores = Scores(model, 0, edges.dof, len(edges.p), patterns.read(model.design.rows[model.places]))
-    tail = 2 * special.stdtr(edges.dof, -threshold)
-    limit = np.sqrt(special.betainccinv(model.n_tested / 2, edges.dof / 2, tail))
-    ends = np.array(np.triu_indices(round((1 + np.sqrt(1 + 8 * len(edges.p))) / 2), 1))
-    observed = scores.observed()
-    signs = np.sign(observed) * ((np.abs(observed) > limit) & (edges.p < tail) & ~edges.is_reversed)
-    batches = map(scores.correlations, draws.batches(min(len(edges.p), 8000)))
-    null = np.concatenate([_largest(batch, np.float32(limit), ends) for batch in batches])
-    return _components(signs, ends, is_signed=scores.n_tested == 1), null
+    limit = np.float32(np.sqrt(special.betainccinv(model.n_tested / 2, edges.dof / 2, tail)))
+    flips = Scores(model, 0, edges.dof, len(edges.p), patterns.read(rows))
+    exchanges = ExchangedScores(model, flips.whole, len(edges.p), patterns.read(rows)) if graph.exchanges else flips
+    ends, nulls = np.array(np.triu_indices(round((1 + np.sqrt(1 + 8 * len(edges.p))) / 2), 1)), []
+    width = min(len(edges.p), _WIDEST) * model.n_tested**2
+    for one in draws:
+        batches = map((flips if one.scheme == "flip" else exchanges).correlations, one.batches(width))
+        nulls.append(np.concatenate([_largest(batch, limit, ends) for batch in batches]))
+    observed = flips.observed()
+    passes = (np.abs(observed) > limit) & (edges.p < tail) & ~edges.is_reversed
+    return _components(np.sign(observed) * passes, ends, is_signed=model.n_tested == 1), nulls
 
 
 def _components(signs: np.ndarray, ends: np.ndarray, is_signed: bool) -> Components:

@@ -10,7 +10,7 @@ from dfnc_nipype.statistics.effects import Effects, effects
 from dfnc_nipype.statistics.linear_model import Design, RobustModel
 from dfnc_nipype.statistics.options import SCORES_FROM_DOF
 from dfnc_nipype.statistics.resampling import Draws, Resampler, Scheme, affordable
-from dfnc_nipype.statistics.scores import ScoreResampler
+from dfnc_nipype.statistics.scores import ScoreResampler, is_balanced
 
 RESULTS = [*Effects._fields, "n", "statistic", "dof_numerator", "dof", "p", "p_corrected"]
 _MOST_VALUES = 2.5e8  # that a further family resamples: a few seconds
@@ -59,12 +59,12 @@ def untested(measures: np.ndarray, design: Design) -> Tested:
 def affordable_resamples(measures: np.ndarray, designs: Sequence[Design], n_wanted: int, by_scores: bool) -> int:
     """For a family beside that of the measures, which must not hold up a large study."""
     parts = [one for design in designs for one in subsets(measures, design)]
-    n_values = sum(one.responses.size * (_SCORE_COST if by_scores and _is_large(one) else 1) for one in parts)
+    n_values = sum(one.responses.size * (_SCORE_COST if by_scores and _suits_scores(one) else 1) for one in parts)
     return affordable(n_wanted, n_values / _MOST_VALUES)
 
 
-def _is_large(subset: Subset) -> bool:
-    return subset.model.dof.min() >= SCORES_FROM_DOF
+def _suits_scores(subset: Subset) -> bool:
+    return subset.model.dof.min() >= SCORES_FROM_DOF and is_balanced(subset.model)
 
 
 def max_t_tests(
@@ -78,14 +78,15 @@ def max_t_tests(
     """Test each design on each column of rows × measures. A row that lacks a measure is left out of that one alone.
 
     ``p_corrected`` is by max-T over all designs, tests and measures. The largest p of the resampling schemes counts.
-    ``by_scores`` suits many measures that are not skewed: with enough degrees of freedom, only scores are flipped.
+    ``by_scores`` suits many measures: where a design is large and balanced, only scores are flipped.
     """
     results = [untested(measures, design) for design in designs]
     parts = [(own, one) for own, design in zip(results, designs, strict=True) for one in subsets(measures, design)]
     if not parts:
         return results
     resamplers = [
-        (ScoreResampler if by_scores and _is_large(one) else Resampler)(one.model, one.responses) for _, one in parts
+        (ScoreResampler if by_scores and _suits_scores(one) else Resampler)(one.model, one.responses)
+        for _, one in parts
     ]
     estimates = [_estimates(one) for _, one in parts]
     nominal = np.concatenate([table["p"] for table in estimates])

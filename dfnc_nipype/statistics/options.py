@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-SCORES_FROM_DOF = 100  # from which network means are resampled by their scores alone
+SCORES_FROM_DOF = 100  # from which network means may be resampled by flips of their scores alone
 
 
 @dataclass(frozen=True, kw_only=True)

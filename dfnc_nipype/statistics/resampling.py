@@ -122,7 +122,7 @@ class Resampler:
 
     def statistics(self, draws: np.ndarray, scheme: Scheme) -> np.ndarray:
         """Draws × responses × the model's tests."""
-        ways = {"flip": self._flipped, "exchange": self._exchanged, "redraw": self._redrawn}
+        ways = {"flip": self._flipped, "exchange": self.exchanged, "redraw": self._redrawn}
         rearrange = ways[scheme if scheme in self.schemes else "flip"]
         size, found = max(_BATCH_VALUES // self._residuals.size, 1), []
         for first in range(0, len(draws), size):
@@ -135,7 +135,8 @@ class Resampler:
         signs = np.copysign(1, draws.take(self.model.design.clusters[self.model.places[rows]], axis=1) - 0.5)
         return self._residuals[:, None, rows] * signs
 
-    def _exchanged(self, draws: np.ndarray) -> np.ndarray:
+    def exchanged(self, draws: np.ndarray) -> np.ndarray:
+        """Responses × draws × rows: the residuals, with clusters in each other's places."""
         slots = self._exchange_slots
         return self._residuals.take(slots.sources(np.argsort(draws.take(slots.labels, axis=1) + slots.kinds)), axis=1)
 

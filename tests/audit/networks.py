@@ -25,7 +25,7 @@ def check_connectivity(ledger, by_level, design, label, size_name, per=""):
     for prefix, states in (("", range(k)), ("static_", [None])):
         by_state = [edge_values(by_level, state) for state in states]
         edges = edge_table(by_state, design, nodes["name"].tolist())
-        edges["component"], components = _components(by_state, design, edges)
+        edges["component"], components = _components(by_state, design, edges, len(by_level))
         tables = {
             "edge": (edges.assign(contrast=label, effect_unit="Fisher z" + per), {}, {"p": 5e-3, "q": 1e-2}),
             "component": (
@@ -61,26 +61,30 @@ def _networks(by_state, design, networks, n_levels, per):
     return pd.DataFrame(labels, columns=["state", "network_a", "network_b"]).assign(**table)
 
 
-def _components(by_state, design, edges):
-    """Each edge's component, and their table."""
-    flips = np.vstack([np.ones(len(design)), np.random.default_rng(0).choice([-1, 1], (N_DRAWS, len(design)))])
-    of_edges, found, null = pd.Series(np.nan, edges.index), [], np.zeros(N_DRAWS)
+def _components(by_state, design, edges, n_levels):
+    """Each edge's component, and their table. The first draw of a scheme is the observed one."""
+    rng = np.random.default_rng(0)
+    flips = np.vstack([np.ones(len(design)), rng.choice([-1, 1], (N_DRAWS, len(design)))])
+    ranks = np.vstack([np.arange(len(design)), rng.random((N_DRAWS, len(design)))])
+    of_edges, found, nulls = pd.Series(np.nan, edges.index), [], np.zeros((3 - n_levels, N_DRAWS))
     for state, (values, directions) in enumerate(by_state, 1):
         rows, own = ~np.isnan(values[:, 0]), edges[edges["state"] == state]
         model, maker = Model(design[rows]), np.eye(rows.sum()) - design[rows, 1:] @ np.linalg.pinv(design[rows, 1:])
-        scores, terms = model.weights[:, None] * (maker @ values[rows]), flips[:, rows] * model.weights
-        squares = (flips[:, rows] @ scores) ** 2 / (scores**2).sum(axis=0)
-        squares *= (model.weights**2 @ np.diag(maker) / ((terms @ maker) ** 2).sum(axis=1))[:, None]
-        signs = np.sign(flips[:, rows] @ scores) * (squares / (model.dof + 1) > 9 / (9 + model.dof))
-        ends = list(zip(own["region_a"], own["region_b"], own.index, strict=True))
-        null = np.maximum(null, [max((len(one[1]) for one in _connected(draw, ends)), default=0) for draw in signs[1:]])
+        left, ends = maker @ values[rows], list(zip(own["region_a"], own["region_b"], own.index, strict=True))
+        schemes = flips[:, rows] * model.weights, model.weights[ranks[:, rows].argsort(axis=1)]
+        for null, terms in zip(nulls, schemes, strict=False):
+            squares = (terms @ left) ** 2 / (terms**2 @ left**2)
+            squares *= (model.weights**2 @ np.diag(maker) / ((terms @ maker) ** 2).sum(axis=1))[:, None]
+            signs = np.sign(terms @ left) * (squares / (model.dof + 1) > 9 / (9 + model.dof))
+            largest = [max((len(one[1]) for one in _connected(draw, ends)), default=0) for draw in signs[1:]]
+            np.maximum(null, largest, out=null)
         agrees = np.sign(own["effect"] - directions @ directions.T @ own["effect"]) == signs[0]
         observed = _connected(signs[0] * (agrees & (own["p"] < 2 * stats.t.sf(3, model.dof))).to_numpy(), ends)
         for number, (sign, links, n_regions) in enumerate(sorted(observed, key=lambda c: (-len(c[1]), min(c[1]))), 1):
             of_edges[links] = number
             found.append((state, number, sign, len(links), n_regions))
     table = pd.DataFrame(found, columns=["state", "component", "sign", "n_edges", "n_regions"])
-    return of_edges, table.assign(p_corrected=[np.mean(null >= size) for size in table["n_edges"]])
+    return of_edges, table.assign(p_corrected=[(nulls >= size).mean(axis=1).max() for size in table["n_edges"]])
 
 
 def _connected(signs, ends):
@@ -149,7 +153,8 @@ METHODS = (
     " within and between networks in each state was tested with the edges' allowance for other states, and max-T"
     " correction over all states {0}. For the network-based statistic (Zalesky et al. 2010), an edge had to pass t = 3"
     " in its own test and in a robust score test. Components of one sign were ranked by their number of edges among the"
-    " largest, over all states and contrasts, under standardised sign flips of the scores {0}. Static connectivity was"
+    " largest, over all states and contrasts, under standardised sign flips of the scores and, where small or"
+    " unequal groups were compared, permutations {0}. Static connectivity was"
     " tested in the same model, with a correction for each of its edges, its network means {0} and its components {0}."
     " The measures were tested again with further covariates: the places of static connectivity along the directions"
     " between the states {0}."
