@@ -84,7 +84,9 @@ def _of_connectivity(
             sets := _with_static(results, contrast, "component").query(f"p_corrected <= {LEVEL}")
         ):
             keys = [pd.MultiIndex.from_frame(one[["state", "component"]].astype(float)) for one in (tests, sets)]
-            effect = effect._replace(connected=drawn_of(pd.Series(keys[0].isin(keys[1]))) == 1)
+            files = ["component_statistics"] * (len(rows) - 1) + ["static_component_statistics"]
+            unsought = [row for row, name in enumerate(files) if results.sidecar(name).get("TooLarge")]
+            effect = effect._replace(connected=drawn_of(pd.Series(keys[0].isin(keys[1]))) == 1, unsought=unsought)
         matrices = np.array([list(map(matrix, own)) for own in values])
         return plot_group_matrices(matrices, _titles(sizes), rows, axis, results.connectivity.features.unit, effect)
 

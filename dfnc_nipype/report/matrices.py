@@ -42,6 +42,7 @@ class Effect(NamedTuple):
     values: np.ndarray  # rows × n × n
     significant: np.ndarray
     connected: np.ndarray | None = None  # the cells in significant components, if there are any
+    unsought: Sequence[int] = ()  # the rows whose components were too costly to test
 
 
 class Sheet:
@@ -106,7 +107,7 @@ def plot_group_matrices(
             hidden = np.tri(size, dtype=bool) & ~significant & (not is_coarse)
             _draw(sheet, row, len(groups), np.where(hidden, np.nan, values), scale, "not tested")
             if effect.connected is not None:
-                verdict = "none" if np.isfinite(values).any() else "not tested"
+                verdict = "none" if np.isfinite(values).any() and row not in effect.unsought else "not tested"
                 _draw(sheet, row, len(groups) + 1, np.where(effect.connected[row], values, np.nan), scale, verdict)
             if is_coarse:
                 dots = sheet.corner(row, len(groups)) + (np.argwhere(significant)[:, ::-1] + 0.5) * sheet.side / size
@@ -173,7 +174,7 @@ def _label(sheet: Sheet, rows: Sequence[str], titles: Sequence[str], axis: Axis,
 def _wrapped(text: str, inches: float, n_lines: int) -> str:
     """A contrast's term gets a line of its own, if that leaves room for the rest."""
     width = max(int(14 * inches), 12)
-    parts = text.replace(": ", ":\n").splitlines() if len(text) > width else [text]
+    parts = text.replace(": ", ":\n").replace(" × ", "\n× ").splitlines() if len(text) > width else [text]
     lines = [line for part in parts for line in textwrap.wrap(part, width)]
     if len(lines) > n_lines:
         lines = textwrap.wrap(text, width, max_lines=n_lines, placeholder="…")
