@@ -251,16 +251,8 @@ def test_a_large_cohort_of_ready_signals_with_sessions_and_two_trs(dfnc, tmp_pat
     networks.check_connectivity(ledger, by_level, design, "session: 2 - 1", "Cohen's dz")
     ledger.table("group/statistics_excluded", [{"participant_id": "sub-10", "reason": "no value for age"}])
 
-    tests = ledger.read("group/statistics.tsv").set_index("measure")
-    effects = [
-        f"{words}, {scale * abs(tests['effect'][name]):.3g} {unit} in session 2 than in session 1 (corrected p ="
-        f" {tests['p_corrected'][name]:.2g})"
-        for name, words, scale, unit in (
-            ("occupancy_1", "occupancy of state 1", 100, "percentage points higher"),
-            ("occupancy_2", "occupancy of state 2", 100, "percentage points lower"),
-        )
-    ]
-    effects = f"an effect on {'; '.join(effects)}"
+    smallest = ledger.read("group/statistics.tsv")["p_corrected"].min()
+    effects = f"no measure shows an effect after correction (smallest corrected p = {smallest:.2g})"
     findings = [
         opening(ledger, 44, 11),
         f"Test of session: 2 - 1, in 10 people: {effects}. {edges_found(ledger)}",

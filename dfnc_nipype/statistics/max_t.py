@@ -92,9 +92,10 @@ def max_t_tests(
         for _, one in parts
     ]
     estimates = [_estimates(one) for _, one in parts]
-    nominal = np.concatenate([table["p"] for table in estimates])
     if doubt:
-        nominal = np.maximum(nominal, np.concatenate([doubt(one).T.ravel() for _, one in parts]))
+        for table, (_, one) in zip(estimates, parts, strict=True):
+            table["p"] = np.maximum(table["p"], doubt(one).T.ravel())
+    nominal = np.concatenate([table["p"] for table in estimates])
     n_clusters = max(int(design.clusters.max()) for design in designs) + 1
     draws = [Draws(scheme, n_clusters, n_resamples, seed) for scheme in {s for one in resamplers for s in one.schemes}]
     p = np.max([_resampled_p(resamplers, nominal, one) for one in draws], axis=0)

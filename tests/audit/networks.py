@@ -18,7 +18,7 @@ def check_connectivity(ledger, by_level, design, label, size_name, per=""):
     named = {"contrast": label, "effect_unit": "Fisher z" + per, "effect_size_name": size_name}
     steps = pd.DataFrame(itertools.product(range(1, k + 1), repeat=2), columns=["from_state", "to_state"])
     values = response(by_level, lambda own: [measures(own)[f"transition_{i}_{j}"] for i, j in steps.to_numpy()])
-    table = steps.assign(**max_t_table(design, values, len(by_level), per), **named)
+    table = steps.assign(**max_t_table(design, values, per), **named)
     table["effect_unit"] = "probability per window" + per
     ledger.table("group/transition_statistics", table, PERMUTATIONS, 1e-4, **RESAMPLED)
 
@@ -34,7 +34,7 @@ def check_connectivity(ledger, by_level, design, label, size_name, per=""):
                 {"p_corrected": 0.03},
             ),
             "network": (
-                _networks(by_state, design, nodes["network"], len(by_level), per).assign(**named),
+                _networks(by_state, design, nodes["network"], per).assign(**named),
                 PERMUTATIONS,
                 RESAMPLED | {"statistic": 0.01, "effect_size": 0.01},
             ),
@@ -44,7 +44,7 @@ def check_connectivity(ledger, by_level, design, label, size_name, per=""):
             ledger.table(f"group/{prefix}{name}_statistics", table, about, 2e-4, **tolerances)
 
 
-def _networks(by_state, design, networks, n_levels, per):
+def _networks(by_state, design, networks, per):
     ends = [{networks[i], networks[j]} for i, j in itertools.combinations(range(len(networks)), 2)]
     labels, means, least = [], [], []
     for state, (values, directions) in enumerate(by_state, 1):
@@ -57,7 +57,7 @@ def _networks(by_state, design, networks, n_levels, per):
                 unblended = (values[rows] - blends)[:, own].mean(axis=1)
                 agrees = (model.weights @ unblended) * (model.weights @ means[-1][rows]) > 0
                 least.append(model.p(unblended, np.mean((0.5 * model.weights @ blends) ** 2)) if agrees else 1)
-    table = max_t_table(design, np.transpose(means), n_levels, per, least)
+    table = max_t_table(design, np.transpose(means), per, least)
     return pd.DataFrame(labels, columns=["state", "network_a", "network_b"]).assign(**table)
 
 

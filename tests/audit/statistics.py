@@ -36,7 +36,7 @@ def response(by_level, value):
     return values[-1] - (values[0] if len(values) == 2 else 0)
 
 
-def max_t_table(design, values, n_levels, per="", least=0):
+def max_t_table(design, values, per="", least=0):
     """The columns that families of tests share. ``least`` are nominal p values that count where they are larger."""
     rng, columns = np.random.default_rng(0), []
     flips, ranks = rng.choice([-1, 1], (len(design), N_DRAWS)), rng.random((len(design), N_DRAWS))
@@ -50,7 +50,8 @@ def max_t_table(design, values, n_levels, per="", least=0):
         )
         margin, freedom = stats.t.ppf(0.975, model.dof) * error, rows.sum() - np.linalg.matrix_rank(design[rows])
         size = effect / np.sqrt(((model.maker @ own) ** 2).sum() / freedom)
-        schemes = [left[:, None] * flips[rows], left[ranks[rows].argsort(axis=0)]][: 3 - n_levels]
+        exchanges = model.weights.mean() ** 2 <= 0.25 * np.mean(model.weights**2)
+        schemes = [left[:, None] * flips[rows], left[ranks[rows].argsort(axis=0)]]
         columns.append({
             "effect": effect,
             "ci_low": effect - margin,
@@ -61,23 +62,27 @@ def max_t_table(design, values, n_levels, per="", least=0):
             "dof_numerator": 1,
             "dof": model.dof,
             "p": model.p(own),
-            "draws": list(map(model.p, schemes)),
+            "draws": [model.p(schemes[0]), model.p(schemes[int(exchanges)])],
+            "is_few": not exchanges and model.dof < rows.sum() / 2,
         })  # fmt: skip
     table = pd.DataFrame(columns)
     draws, observed = np.stack(table.pop("draws"), axis=2), np.maximum(table["p"].to_numpy(), least) * (1 + 1e-6)
     table["p"] = (draws <= observed).mean(axis=1).max(axis=0)
     table["p_corrected"] = (draws.min(axis=2, keepdims=True) <= observed).mean(axis=1).max(axis=0)
+    nominal = np.minimum(observed, 1) * table.pop("is_few")
+    table["p"] = np.maximum(table["p"], nominal)
+    table["p_corrected"] = np.maximum(table["p_corrected"], 1 - (1 - nominal) ** len(table))
     return table
 
 
 def check_contrast(ledger, by_level, design, names, label, covariates, size_name, levels, per=""):
     """``levels`` has each person's value of the contrast; or the two levels that are paired."""
     values = response(by_level, lambda own: [measures(own)[name] for name in names])
-    table = max_t_table(design, values, len(by_level), per).assign(
+    table = max_t_table(design, values, per).assign(
         measure=names, contrast=label, effect_unit=[UNITS[name[:3]] + per for name in names], effect_size_name=size_name
     )
     places = response(by_level, lambda own: np.diff(((static(own) - own[0].centres) ** 2).sum(axis=1)))
-    given_static = max_t_table(np.column_stack([design, places]), values, len(by_level), per)
+    given_static = max_t_table(np.column_stack([design, places]), values, per)
     table = table.join(given_static[["effect", "p", "p_corrected"]].add_suffix("_given_static"))
     about = {"Covariates": covariates, "CannotBeToldFrom": [], "Permutations": 10_000}
     name, kind = label.split(":")[0], "slope" if per else ("difference", "paired")[len(by_level) - 1]
