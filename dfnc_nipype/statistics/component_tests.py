@@ -106,7 +106,7 @@ def _search(graph: Graph, threshold: float, draws: list[Draws]) -> tuple[Compone
         batches = map((flips if one.scheme == "flip" else exchanges).correlations, one.batches(width))
         nulls.append(np.concatenate([_largest(batch, limit, ends) for batch in batches]))
     observed = flips.observed()
-    passes = (np.abs(observed) > limit) & (edges.p < tail) & ~edges.is_reversed
+    passes = (np.abs(observed) > limit) & (edges.p < tail)
     return _components(np.sign(observed) * passes, ends, is_signed=model.n_tested == 1), nulls
 
 

@@ -2,7 +2,7 @@
 
 A window near a change of state is a blend of two. Leaving such windows out is not enough, as changes
 are missed and misplaced, and more often in people with short visits. What remains of the blends moves
-all edges at once towards the other states. So an edge must differ both as it is, and without that move.
+all edges at once towards the other states. So an edge must differ the same way as it is, and without that move.
 """
 
 from collections.abc import Callable, Iterable
@@ -24,7 +24,6 @@ class EdgeTests(NamedTuple):
     effect: np.ndarray
     p: np.ndarray
     dof: float
-    is_reversed: np.ndarray  # whether the effect has the other sign without the move
 
 
 def blend_directions(centres: np.ndarray, state: int, is_fisher_z: bool) -> np.ndarray:
@@ -49,15 +48,15 @@ def compare_edges(
         blends += directions[edges].T @ values
         squares += residual_shares(model.fit(values))
     dof = edge_dof(model, squares)
-    (effect, p), is_reversed = np.empty((2, len(directions))), np.empty(len(directions), bool)
+    effect, p = np.empty((2, len(directions)))
     for edges, values in read(rows):
         fits = [model.fit(values)]
         if blends.size:
             fits.append(with_allowance(model, model.fit(values - directions[edges] @ blends), blends, len(directions)))
         effect[edges] = term_effect(model, fits[0])
-        p[edges] = np.max([model.term_p(one, dof) for one in fits], axis=0)
-        is_reversed[edges] = effect[edges] * term_effect(model, fits[-1]) < 0
-    return EdgeTests(effect, np.where(is_within(directions), np.nan, p), dof, is_reversed)
+        is_reversed = effect[edges] * term_effect(model, fits[-1]) < 0  # so the move alone made the difference
+        p[edges] = np.where(is_reversed, 1, np.max([model.term_p(one, dof) for one in fits], axis=0))
+    return EdgeTests(effect, np.where(is_within(directions), np.nan, p), dof)
 
 
 def with_allowance(model: RobustModel, unblended: Fit, blends: np.ndarray, n_edges: int) -> Fit:

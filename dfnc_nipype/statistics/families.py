@@ -86,7 +86,7 @@ class Questions(NamedTuple):
         for number, (test, adjustment) in enumerate(zip(self.plan.tests, self.adjustments, strict=True)):
             for state, patterns in enumerate(states, 1):
                 model = RobustModel(adjustment.design, adjustment.design.usable(patterns.known))
-                found = EdgeTests(unknown, unknown, np.nan, np.zeros(len(labels), bool))
+                found = EdgeTests(unknown, unknown, np.nan)
                 if model.estimable and not adjustment.inseparable:
                     found = compare_edges(model, patterns.read, patterns.directions)
                 if are_edges and np.isfinite(found.p).any():

@@ -144,6 +144,7 @@ def edge_table(by_state, design, regions):
         model, values = Model(design[rows]), values[rows]
         blends = values @ directions @ directions.T
         p = np.maximum(model.p(values), model.p(values - blends, np.mean((0.5 * model.weights @ blends) ** 2)))
+        p[(model.weights @ values) * (model.weights @ (values - blends)) < 0] = 1
         ends = {"region_a": np.array(regions)[first], "region_b": np.array(regions)[second]}
         tables.append(pd.DataFrame({"state": state, **ends, "effect": model.weights @ values, "n": rows.sum(), "p": p}))
     table = pd.concat(tables, ignore_index=True)
