@@ -123,7 +123,7 @@ def test_exchanges_stay_within_blocks_and_keep_families_whole():
     family = np.arange(80) // 2
     model = RobustModel(design_of(family % 4 < 2, clusters=family, blocks=family % 2))
     resampler = Resampler(model, np.arange(80.0)[None])
-    moved = resampler._exchanged(next(Draws("exchange", 40, 99, 0).batches()))[0]
+    moved = resampler.exchanged(next(Draws("exchange", 40, 99, 0).batches()))[0]
     sources = np.rint(moved + np.where(family % 2, 40.5, 38.5)).astype(int)  # the blocks' means
     assert (np.sort(sources) == np.arange(80)).all()
     assert (family[sources] % 2 == family % 2).all()
