@@ -207,5 +207,5 @@ def test_jobs_with_a_warp_of_1_mm_get_the_memory_that_they_need(tmp_path, out, t
 def test_a_dry_run_asks_slurm_and_submits_nothing(signals, out, tag):
     words = [signals.root, out, "group", *signals.flags, "--plugin", "SLURM", "--dry-run", "--sbatch-args"]
     run_command(*words, f"--comment={tag}")
-    assert "nvalid partition" in run_command(*words, "--partition=nowhere", status=2)
+    assert "nvalid partition" in run_command(*words, "--partition=nowhere", status=1)
     assert jobs(tag) == [] and not out.exists()
