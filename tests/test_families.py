@@ -143,7 +143,7 @@ def test_an_effect_that_the_move_reverses_is_no_finding():
     within = asked.networks(states, NETWORKS, "z").table.iloc[0]
     assert (within["statistic"] > 10, within["p"]) == (True, 1)
     edges = edge_tests(asked._replace(options=replace(asked.options, nbs_threshold=2)), states)[0][PLANTED]
-    assert (edges["p"] < 0.04).any()
+    assert (edges["p"] == 1).all()
     assert edges["component"].isna().all()
 
 
